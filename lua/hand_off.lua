@@ -1,0 +1,17 @@
+-- Records that the task for the turn after an ended one has been published.
+-- In: lane, number. Out: ok, stopped or refused.
+local request = require('request')
+local store = require('store')
+
+return require('transition')(function()
+  local turns = require('turns')
+  local turn = turns.load(request.number)
+  if turn and turn.notes.handed_off then return end
+  if store.text.verdict then return require('verdict').reply() end
+  if turn and not turn.winner then
+    return { status = 'refused', message = 'only a turn that has ended can be handed off' }
+  elseif turn then
+    turn.notes.handed_off = true
+    turns.save(turn)
+  end
+end)

@@ -1,0 +1,26 @@
+-- Repeated calls (the same call in a row) and repeated evidence (the same answer, however interleaved).
+local lane = require('lane')
+local store = require('store')
+
+local function remind_of_call(result)
+  local position = 0
+  for threshold in store.text.repeat_thresholds:gmatch('%d+') do
+    position = position + 1
+    if tonumber(threshold) == lane.repeats then
+      require('advice').queue({ kind = 'repeated_call', tool = result.tool, count = lane.repeats, firm = position > 1 or nil })
+      return true
+    end
+  end
+end
+
+-- Takes one result, which the ledger has now `seen` this often.
+return function(result, seen)
+  if result.poll then return end
+  lane.repeats = lane.last_call == result.call and (lane.repeats or 1) + 1 or nil
+  lane.last_call = result.call
+  if lane.repeats and remind_of_call(result) then return end
+  -- An entry passes the threshold once, so its reminder needs no flag to be once-only.
+  if seen > 1 and seen == store.run.evidence_threshold then
+    require('advice').queue({ kind = 'repeated_evidence', tool = result.tool, count = seen })
+  end
+end

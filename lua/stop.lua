@@ -1,0 +1,9 @@
+-- Ends the run from outside, unless it has ended already.
+-- In: outcome (cancelled or failed), note?. Out: verdict. Events: terminated.
+local request = require('request')
+
+return require('transition')(function()
+  local verdict = require('verdict')
+  verdict.declare(request.outcome)
+  return verdict.reply('verdict')
+end)
