@@ -1,0 +1,82 @@
+"""The guard's errors. Each rebuilds itself from its JSON-safe `args`, so it survives a result backend."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from guard._models import Verdict
+
+
+class GuardError(Exception):
+    """The base of all the guard's errors; raised itself for faults that waiting will not mend."""
+
+
+class RunStopped(GuardError):
+    """The run has its verdict."""
+
+    def __init__(self, run_id: str, verdict: Verdict | Mapping[str, Any]) -> None:
+        self.run_id = run_id
+        self.verdict = Verdict.model_validate(verdict)
+        super().__init__(run_id, self.verdict.model_dump(mode="json"))
+
+    def __str__(self) -> str:
+        note = f": {self.verdict.note!r}" if self.verdict.note else ""
+        return f"run {self.run_id!r} has ended as {self.verdict}{note}"
+
+
+class RunNotFound(GuardError):
+    """No such run: it was never started, has expired, or was started anew since this turn began."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(run_id)
+        self.run_id = run_id
+
+    def __str__(self) -> str:
+        return f"run {self.run_id!r} was never started, or has expired"
+
+
+class TurnBusy(GuardError):
+    """Another attempt holds the turn, or other holds leave no room. Try again in `retry_after` seconds."""
+
+    def __init__(self, run_id: str, lane: str, number: int, retry_after: float) -> None:
+        super().__init__(run_id, lane, number, retry_after)
+        self.run_id, self.lane, self.number, self.retry_after = run_id, lane, number, retry_after
+
+    def __str__(self) -> str:
+        return f"{_name(self)} is busy; try again in {self.retry_after:g} s"
+
+
+class TurnDone(GuardError):
+    """Another attempt has ended the turn, with this `checkpoint`.
+
+    `finished`: it ended with `finish`, so nothing follows it.
+    `handed_off`: its hand-off is recorded, or the next turn has begun.
+    """
+
+    def __init__(
+        self, run_id: str, lane: str, number: int, checkpoint: str | None, finished: bool, handed_off: bool
+    ) -> None:
+        super().__init__(run_id, lane, number, checkpoint, finished, handed_off)
+        self.run_id, self.lane, self.number = run_id, lane, number
+        self.checkpoint, self.finished, self.handed_off = checkpoint, finished, handed_off
+
+    def __str__(self) -> str:
+        return f"{_name(self)} has ended already"
+
+
+class GuardUnavailable(GuardError):
+    """Redis gave no answer in time. The call may have been applied, or may still be."""
+
+    _resend: Callable[[], Any] | None = None
+
+    def retry(self) -> Any:
+        """Send the very same request again, and return what the call would have. Await it under asyncio."""
+        if self._resend is None:
+            raise GuardError("this error no longer has its request; make the call again instead")
+        return self._resend()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), self.args
+
+
+def _name(error: TurnBusy | TurnDone) -> str:
+    return f"turn {error.number} in lane {error.lane!r} of run {error.run_id!r}"

@@ -1,0 +1,105 @@
+"""A guard, and the calls on it. They are the methods of both `Guard` and `AsyncGuard`."""
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic_core import to_json
+
+from guard import _state
+from guard._limits import LABEL_BYTES, LABELS, LEASE_SECONDS, check_amount, checked_text
+from guard._link import Link, OnEvent
+from guard._listing import snapshots
+from guard._models import Snapshot
+from guard._policy import Policy
+from guard._protocol import new_id
+from guard._redis import targets
+from guard._redis.server import DEFAULT_TIMEOUT, Server
+from guard._run import BaseRun
+
+RunT = TypeVar("RunT", bound=BaseRun[Any])
+
+
+class BaseGuard(Generic[RunT]):
+    _is_async: ClassVar[bool]
+    _run_class: type[RunT]
+
+    def __init__(self, client: Any, prefix: str = "guard", on_event: OnEvent | None = None) -> None:
+        """Use a redis-py client's servers, credentials and timeout, over connections of our own."""
+        topology, timeout = targets.from_client(client, is_async=self._is_async)
+        self._link = Link(Server(topology, timeout, is_async=self._is_async), prefix, on_event)
+
+    @classmethod
+    def from_url(
+        cls,
+        url: str,
+        prefix: str = "guard",
+        timeout: float = DEFAULT_TIMEOUT,
+        on_event: OnEvent | None = None,
+    ) -> Self:
+        """Does no I/O yet. The guard is safe to share between threads and across a fork.
+
+        A call takes at most `timeout` seconds, resends included. `on_event` is given each event that a
+        call of this guard causes.
+        """
+        check_amount("timeout", timeout, LEASE_SECONDS, "seconds")
+        if not timeout:
+            raise ValueError("timeout must be more than 0 seconds")
+        topology = targets.from_url(url, is_async=cls._is_async)
+        # In memory nothing can be lost on the way, so a slow call is only slow.
+        server = Server(
+            topology, None if topology.name == "memory://" else float(timeout), is_async=cls._is_async
+        )
+        guard = cls.__new__(cls)
+        guard._link = Link(server, prefix, on_event)
+        return guard
+
+    def run(self, id: str) -> RunT:
+        """Join a run, without I/O. Only `start` creates one."""
+        return self._run_class(self._link, id)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} on {self._link.server.topology.name}, prefix {self._link.keys.prefix!r}>"
+        )
+
+
+async def start(
+    self: BaseGuard[RunT], id: str, policy: Policy | None = None, labels: Mapping[str, str] | None = None
+) -> RunT:
+    """Create a run. If it exists, join it and change nothing: the first policy stands."""
+    if not (policy is None or isinstance(policy, Policy)):
+        raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
+    run = self.run(id)
+    # `model_copy(update=...)` validates nothing.
+    policy = Policy.model_validate(vars(policy) if policy else {})
+    fields = {
+        "id": run.id,
+        "labels": to_json(_checked_labels(labels)).decode(),
+        **_state.policy_fields(policy),
+    }
+    return await self._link.call(run._request("start", lambda reply: run, id=new_id(), fields=fields))
+
+
+def runs(self: BaseGuard[Any], labels: Mapping[str, str] | None = None) -> AsyncGenerator[Snapshot]:
+    """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis."""
+    return snapshots(self._link, _checked_labels(labels))
+
+
+async def close(self: BaseGuard[Any]) -> None:
+    """Close the guard's connections. A later call opens new ones."""
+    await self._link.server.wire.close()
+
+
+def _checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping):
+        raise TypeError(f"labels must be a mapping of str to str, not {type(labels).__name__}")
+    if len(labels) > LABELS:
+        raise ValueError(f"too many labels: the limit is {LABELS}")
+    return {
+        checked_text("a name in labels", name, LABEL_BYTES): checked_text(
+            f"labels[{name!r}]", value, LABEL_BYTES, may_be_empty=True
+        )
+        for name, value in labels.items()
+    }

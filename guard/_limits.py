@@ -1,0 +1,45 @@
+"""The sizes that the guard accepts, and the checks that refuse the rest by name."""
+
+from decimal import Decimal
+
+ID_BYTES = 256
+CHECKPOINT_BYTES = 1024
+LABEL_BYTES = 1024
+LABELS = 64
+NOTE_CHARACTERS = 2000
+RESULTS = 10_000
+# Lua counts in doubles and its JSON keeps 14 digits; these keep every figure exact.
+COUNT = 10**12
+REPORT_DOLLARS = 10_000
+BUDGET_DOLLARS = 1_000_000
+LEASE_SECONDS = 30 * 24 * 3600
+
+
+def checked_text(name: str, value: str, most_bytes: int, *, may_be_empty: bool = False) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    if not (value or may_be_empty):
+        raise ValueError(f"{name} must not be empty")
+    try:
+        too_long = len(value) > most_bytes or len(value.encode()) > most_bytes
+    except UnicodeEncodeError:
+        raise ValueError(f"{name} must be valid text, but has a lone surrogate") from None
+    if too_long:
+        raise ValueError(f"{name} is too long: the limit is {most_bytes:,} bytes")
+    return str.__str__(value)  # an enum member's value, not its name
+
+
+def checked_count(name: str, value: int, least: int = 0) -> int:
+    if not isinstance(value, int) or isinstance(value, bool):
+        refusal = ValueError if isinstance(value, float) and not 0 <= value <= COUNT else TypeError
+        raise refusal(f"{name} must be a whole number from {least}, not {value!r:.40}")
+    if not least <= value <= COUNT:
+        raise ValueError(f"{name} must be from {least} to {COUNT:,}")
+    return value
+
+
+def check_amount(name: str, value: float | Decimal, most: int, unit: str) -> None:
+    if not isinstance(value, int | float | Decimal) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number of {unit}, not {type(value).__name__}")
+    if value != value or not 0 <= value <= most:
+        raise ValueError(f"{name} must be a finite number of {unit}, from 0 to {most:,}")

@@ -1,0 +1,107 @@
+"""A run's limits and thresholds."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictStr,
+    model_validator,
+)
+
+from guard._limits import BUDGET_DOLLARS, COUNT
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not a boolean")
+    return value
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return pattern
+
+
+def _ascending(thresholds: tuple[int, ...]) -> tuple[int, ...]:
+    if list(thresholds) != sorted(set(thresholds)):
+        raise ValueError("must be in ascending order, each once")
+    return thresholds
+
+
+Count = Annotated[int, Field(strict=True, ge=0, le=COUNT)]
+Positive = Annotated[int, Field(strict=True, ge=1, le=COUNT)]
+Threshold = Annotated[int, Field(strict=True, ge=2, le=COUNT)]
+Thresholds = Annotated[tuple[Threshold, ...], Field(min_length=1, max_length=100), AfterValidator(_ascending)]
+Dollars = Annotated[float, Field(ge=1e-9, le=BUDGET_DOLLARS), BeforeValidator(_not_boolean)]
+Duration = Annotated[
+    timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=36_500)), BeforeValidator(_not_boolean)
+]
+Scope = Literal["result", "call"]
+
+
+class ToolRule(BaseModel):
+    """How the calls of one tool are judged."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    poll: StrictBool = False
+    """Repeating it is expected, and a turn of polls that learns nothing is a wait."""
+    progress: StrictBool = True
+    """Whether its calls can be progress; not so for a `think` tool."""
+    ignore_arguments: tuple[StrictStr, ...] = ()
+    """Keys left out of its arguments, at any depth."""
+    ignore_result: tuple[StrictStr, ...] = ()
+    """Keys left out of its result, at any depth, in JSON text too."""
+    mask: tuple[Annotated[StrictStr, AfterValidator(_pattern)], ...] = ()
+    """Regular expressions left out of the text in its arguments and its result."""
+
+
+class Policy(BaseModel):
+    """What a run may spend, and how much repetition is a stall. `None` switches a limit off."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    max_turns: Positive = 500
+    max_wall_time: Duration | None = timedelta(hours=2)
+    max_tokens: Positive | None = 5_000_000
+    max_cost: Dollars | None = None
+    max_provider_retries: Count | None = 12
+    max_context_recoveries: Count | None = 2
+    max_attempts: Positive | None = 20
+    warn_at: Annotated[float, Field(strict=True, gt=0, lt=1)] | None = 0.8
+    repeat_thresholds: Thresholds | None = (3, 5, 8)
+    evidence_threshold: Threshold | None = 3
+    ledger_size: Positive = 256
+    no_progress_warn: Positive | None = 4
+    no_progress_stop: Positive | None = 8
+    root_cause_warn: Positive | None = 2
+    root_cause_stop: Positive | None = 3
+    error_scopes: dict[StrictStr, Scope] = {
+        "tool_error": "result",
+        "non_zero_exit": "call",
+        "timeout": "call",
+        "not_found": "call",
+    }
+    tools: dict[StrictStr, ToolRule] = {}
+    max_waits: Count | None = 100
+    remind_on_budget: StrictBool = False
+    shadow: StrictBool = False
+    ttl: Duration = timedelta(hours=24)
+
+    @model_validator(mode="after")
+    def _warn_before_stop(self) -> Self:
+        for rule in ("no_progress", "root_cause"):
+            warn, stop = getattr(self, f"{rule}_warn"), getattr(self, f"{rule}_stop")
+            if warn and stop and warn >= stop:
+                raise ValueError(f"{rule}_warn ({warn}) must be below {rule}_stop ({stop}), or None")
+        return self

@@ -1,0 +1,89 @@
+"""Requests to the scripts and their replies. No I/O."""
+
+import os
+import socket
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic_core import from_json, to_json
+
+from guard import _state
+from guard._errors import GuardError, RunNotFound, RunStopped, TurnBusy, TurnDone
+from guard._models import Event
+from guard._scripts import script
+
+T = TypeVar("T")
+Reply = dict[str, Any]
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+@cache
+def _worker() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_worker.cache_clear)
+
+
+class Request(Generic[T]):
+    """One call of a script, encoded once, so that a resend is the very same bytes."""
+
+    __slots__ = ("body", "events", "keys", "lane", "read", "run_id", "script")
+
+    def __init__(
+        self,
+        name: str,
+        run_id: str,
+        keys: tuple[bytes, ...],
+        fields: dict[str, Any],
+        read: Callable[[Reply], T],
+    ) -> None:
+        fields["worker"] = _worker()
+        self.script, self.run_id, self.keys, self.read = script(name), run_id, keys, read
+        self.lane: str = fields["lane"]
+        self.body = to_json(fields)
+        self.events: list[Event] = []
+
+    def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
+        head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
+        return (*head, len(self.keys), *self.keys, self.body)
+
+    def decode(self, raw: bytes) -> Reply:
+        """Read a reply, and keep the events that it brings: a resend's reply will have none."""
+        reply: Reply = from_json(raw)
+        if "events" in reply:
+            self.events += [_state.event(event, self.run_id, reply["labels"]) for event in reply["events"]]
+        return reply
+
+    def result(self, reply: Reply) -> T:
+        match reply["status"]:
+            case "turn" | "ok" | "verdict":
+                return self.read(reply)
+            case "stopped":
+                raise RunStopped(self.run_id, _state.verdict(reply["state"]))
+            case "not_found":
+                raise RunNotFound(self.run_id)
+            case "busy":
+                raise TurnBusy(self.run_id, self.lane, reply["number"], reply["retry_after_ms"] / 1000)
+            case "done":
+                facts = reply.get("checkpoint"), "finished" in reply, reply["handed_off"]
+                raise TurnDone(self.run_id, self.lane, reply["number"], *facts)
+            case "refused":
+                raise ValueError(reply["message"])
+        raise GuardError(
+            f"run {self.run_id!r} is stored in format {reply['format']}, "
+            "which is newer than this worker: upgrade turnguard"
+        )
+
+
+def has_unconfirmed_verdict(reply: Reply) -> bool:
+    return "state" in reply and "verdict_unconfirmed" in reply["state"]
+
+
+def nothing(reply: Reply) -> None:
+    """The result of a call that returns none."""

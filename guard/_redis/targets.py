@@ -1,0 +1,145 @@
+"""A topology from a URL, or from the settings of a redis-py client."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
+
+import redis
+import redis.asyncio
+import redis.asyncio.connection
+import redis.connection
+
+from guard._redis.topology import Address, Cluster, Sentinels, Topology
+from guard._redis.wire import Node
+
+SCHEMES = "redis://, rediss://, unix://, redis+cluster://, redis+sentinel:// or memory://"
+
+# Settings that belong to a client's own pool, or to resending, which the guard does itself.
+_NOT_OURS = (
+    "maint",
+    "orig_",
+    "oss_",
+    "retry",
+    "connection_pool",
+    "max_connections",
+    "redis_connect_func",
+    "timeout",
+)
+_FIXED = {"protocol": 2, "decode_responses": False, "health_check_interval": 0}
+
+
+def from_url(url: str, *, is_async: bool) -> Topology:
+    if not isinstance(url, str):
+        raise TypeError(f"url must be a str, not {type(url).__name__}")
+    scheme, _, rest = url.strip().partition("://")
+    transport, _, kind = scheme.lower().partition("+")
+    if transport == "memory" and not kind:
+        return Topology(_memory(is_async))
+    if (transport, kind) != ("unix", "") and (
+        transport not in ("redis", "rediss") or kind not in ("", "cluster", "sentinel")
+    ):
+        raise ValueError(f"url must start with {SCHEMES}")
+    try:
+        if not kind:
+            return Topology(_node(*_parse(f"{transport}://{rest}", is_async)))
+        parts = urlsplit(f"{transport}://{rest}")
+        return _cluster(parts, is_async) if kind == "cluster" else _sentinels(parts, is_async)
+    except ValueError:
+        # The parser's own message can quote the password.
+        raise ValueError(
+            f"url is not a valid {scheme}:// URL: check its host, port, path and options, "
+            "and percent-encode any of / ? # @ in a password"
+        ) from None
+
+
+def _parse(url: str, is_async: bool) -> tuple[Any, dict[str, Any]]:
+    module: Any = redis.asyncio.connection if is_async else redis.connection
+    if not url.startswith("unix") and "@" in "".join(urlsplit(url)[2::2]):
+        raise ValueError("part of the password would be taken for the host")
+    settings = dict(module.parse_url(url))
+    return settings.pop("connection_class", module.Connection), settings
+
+
+def _parse_many(
+    parts: SplitResult, path: str, query: str, is_async: bool
+) -> tuple[list[Address], Any, dict[str, Any]]:
+    credentials, at, hosts = parts.netloc.rpartition("@")
+    if "@" in parts.path + parts.fragment:
+        raise ValueError("part of the password would be taken for the host")
+    default_port = 26379 if parts.path != path else 6379
+    split = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    addresses = [(host.hostname or "localhost", host.port or default_port) for host in split]
+    return addresses, *_parse(f"{parts.scheme}://{credentials}{at}host{path}?{query}", is_async)
+
+
+def _cluster(parts: SplitResult, is_async: bool) -> Topology:
+    seeds, connection_class, settings = _parse_many(parts, parts.path, parts.query, is_async)
+    return Cluster(seeds, _node_maker(connection_class, settings))
+
+
+def _sentinels(parts: SplitResult, is_async: bool) -> Topology:
+    service, _, database = parts.path.strip("/").partition("/")
+    if not service:
+        raise ValueError("no service name")
+    options = dict(parse_qsl(parts.query))
+    login = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    addresses, connection_class, settings = _parse_many(parts, f"/{database}", urlencode(options), is_async)
+    sentinel = _node_maker(connection_class, {**settings, **login, "db": 0})
+    return Sentinels(
+        unquote(service), list(map(sentinel, addresses)), _node_maker(connection_class, settings)
+    )
+
+
+def _memory(is_async: bool) -> Node:
+    import fakeredis  # slow to import, and of no use with a server
+
+    client = fakeredis.FakeAsyncRedis if is_async else fakeredis.FakeRedis
+    pool = client(server=fakeredis.FakeServer()).connection_pool
+    return Node("memory://", pool.connection_class, _ours(pool.connection_kwargs))
+
+
+def from_client(client: Any, *, is_async: bool) -> tuple[Topology, float | None]:
+    """The client's servers, and its socket timeout."""
+    module: Any = redis.asyncio if is_async else redis
+    if not isinstance(client, module.Redis | module.RedisCluster):
+        raise TypeError(
+            f"client must be a {module.__name__}.Redis or RedisCluster, not {type(client).__module__}."
+            f"{type(client).__name__}; Guard is blocking, AsyncGuard is for asyncio, and both have from_url"
+        )
+    if isinstance(client, module.RedisCluster):
+        return _cluster_of(client, is_async)
+    pool = client.connection_pool
+    node = _node(pool.connection_class, pool.connection_kwargs)
+    timeout = node.connection_class(**pool.connection_kwargs).socket_timeout
+    if not hasattr(pool, "sentinel_manager"):
+        return Topology(node), timeout
+    pools = [sentinel.connection_pool for sentinel in pool.sentinel_manager.sentinels]
+    sentinels = [_node(each.connection_class, each.connection_kwargs) for each in pools]
+    unmanaged = (
+        module.SSLConnection if issubclass(pool.connection_class, module.SSLConnection) else module.Connection
+    )
+    return Sentinels(pool.service_name, sentinels, _node_maker(unmanaged, node.settings)), timeout
+
+
+def _cluster_of(client: Any, is_async: bool) -> tuple[Topology, float | None]:
+    manager = client.nodes_manager
+    nodes = list(manager.startup_nodes.values())
+    # An asyncio node has the settings itself; a blocking one has a client that does.
+    source = nodes[0] if is_async else client.get_redis_connection(client.get_default_node()).connection_pool
+    make_node = _node_maker(source.connection_class, source.connection_kwargs)
+    remap = manager.address_remap or (lambda address: address)
+    cluster = Cluster([(node.host, node.port) for node in nodes], lambda address: make_node(remap(address)))
+    return cluster, source.connection_class(**source.connection_kwargs).socket_timeout
+
+
+def _node_maker(connection_class: Any, settings: Mapping[str, Any]) -> Callable[[Address], Node]:
+    return lambda address: _node(connection_class, {**settings, "host": address[0], "port": address[1]})
+
+
+def _node(connection_class: Any, settings: Mapping[str, Any]) -> Node:
+    name = settings.get("path") or f"{settings.get('host', 'localhost')}:{settings.get('port', 6379)}"
+    return Node(name, connection_class, _ours(settings))
+
+
+def _ours(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if not name.startswith(_NOT_OURS)} | _FIXED

@@ -1,0 +1,124 @@
+"""The fields of a run's `state` hash, to and from the public models."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from guard._models import Event, Snapshot, Verdict
+from guard._policy import Policy
+from guard._usage import NANODOLLARS, nanodollars
+
+Fields = Mapping[str, str]
+
+_MILLISECOND = timedelta(milliseconds=1)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_RENAMED = {"max_wall_time": "max_wall_time_ms", "ttl": "ttl_ms", "max_cost": "max_cost_nanodollars"}
+POLICY_FIELDS = {name: _RENAMED.get(name, name) for name in Policy.model_fields}
+
+
+def policy_fields(policy: Policy) -> dict[str, str]:
+    return {field: _stored(name, getattr(policy, name)) for name, field in POLICY_FIELDS.items()}
+
+
+def _stored(name: str, value: Any) -> str:
+    if value is None:
+        return "none"
+    if isinstance(value, timedelta):
+        value = round(value / _MILLISECOND)
+    elif isinstance(value, bool):
+        value = int(value)
+    elif name == "max_cost":
+        value = nanodollars(value)
+    return to_json(value).decode()
+
+
+@lru_cache(256)
+def _policy(stored: tuple[str, ...]) -> Policy:
+    return Policy(**{name: _loaded(name, text) for name, text in zip(POLICY_FIELDS, stored, strict=True)})
+
+
+def _loaded(name: str, text: str) -> Any:
+    if text == "none":
+        return None
+    value = from_json(text)
+    if POLICY_FIELDS[name].endswith("_ms"):
+        return value * _MILLISECOND
+    if name == "max_cost":
+        return value / NANODOLLARS
+    return bool(value) if name in ("shadow", "remind_on_budget") else value
+
+
+def moment(milliseconds: int | str) -> datetime:
+    return _EPOCH + int(milliseconds) * _MILLISECOND
+
+
+def _counters(state: Fields, prefix: str, elapsed_ms: int) -> dict[str, Any]:
+    return {
+        "turns": state[prefix + "turns"],
+        "tokens": state[prefix + "tokens"],
+        "cost": int(state[prefix + "cost_nanodollars"]) / NANODOLLARS,
+        "elapsed": elapsed_ms * _MILLISECOND,
+        "provider_retries": state[prefix + "provider_retries"],
+        "context_recoveries": state[prefix + "context_recoveries"],
+    }
+
+
+def verdict(state: Fields, name: str = "verdict") -> Verdict:
+    return Verdict.model_validate(
+        {
+            "outcome": state[name],
+            "reason": state.get(f"{name}_reason"),
+            "note": state.get(f"{name}_note", ""),
+            "lane": state.get(f"{name}_lane"),
+            "at": moment(state[f"{name}_at_ms"]),
+            "checkpoint": state.get(f"{name}_checkpoint"),
+            **_counters(state, f"{name}_", int(state[f"{name}_elapsed_ms"])),
+        }
+    )
+
+
+def snapshot(state: Fields, elapsed_ms: int) -> Snapshot:
+    paused = from_json(state.get("paused_lanes", "{}"))
+    names = sorted(field.removeprefix("lane:") for field in state if field.startswith("lane:"))
+    lanes = {name: _lane(state, name, name in paused) for name in names}
+    stalls = {reason for lane in lanes.values() for reason in lane["warnings"]}
+    return Snapshot.model_validate(
+        {
+            "id": state["id"],
+            "policy": _policy(tuple(state[field] for field in POLICY_FIELDS.values())),
+            "labels": from_json(state["labels"]),
+            "lanes": lanes,
+            "warnings": [*state.get("warned", "").split(), *sorted(stalls)],
+            "started_at": moment(state["started_at_ms"]),
+            "last_seen": moment(state["last_seen_ms"]),
+            "last_worker": state["last_worker"],
+            "paused": bool(paused),
+            "verdict": verdict(state) if "verdict" in state else None,
+            "shadow_verdict": verdict(state, "shadow_verdict") if "shadow_verdict" in state else None,
+            **_counters(state, "", elapsed_ms),
+        }
+    )
+
+
+def _lane(state: Fields, name: str, paused: bool) -> dict[str, Any]:
+    record = from_json(state[f"lane:{name}"])
+    return {
+        "turn": record["turn"],
+        "no_progress": record.get("no_progress", 0),
+        "waits": record.get("waits", 0),
+        "repeats": record.get("repeats", int("last_call" in record)),
+        "strikes": max(record.get("strikes", {}).values(), default=0),
+        "warnings": sorted(record.get("warnings", ())),
+        "checkpoint": state.get(f"checkpoint:{name}"),
+        "finished": "finished" in record,
+        "paused": paused,
+    }
+
+
+def event(record: Mapping[str, Any], run_id: str, labels: str) -> Event:
+    return Event.model_validate(
+        {**record, "at": moment(record["at_ms"]), "run_id": run_id, "labels": from_json(labels)}
+    )

@@ -1,0 +1,159 @@
+"""A turn, and the calls on it. They are the methods of both `Turn` and `AsyncTurn`."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple, Self, TypeVar
+
+from guard import _state
+from guard._attempt import Attempt
+from guard._evidence import Rules
+from guard._limits import CHECKPOINT_BYTES, LEASE_SECONDS, check_amount, checked_text
+from guard._link import Link
+from guard._models import Advice, AdviceKind, Reason, Verdict
+from guard._protocol import Reply, Request, nothing
+from guard._reminders import reminder
+from guard._results import ToolResult
+from guard._usage import Usage
+
+T = TypeVar("T")
+
+HOLD_MS = 600_000
+
+
+class Place(NamedTuple):
+    """What the turns of one loop share."""
+
+    link: Link
+    run_id: str
+    keys: tuple[bytes, ...]
+    lane: str
+    epoch: str
+    rules: Rules
+    numbered: bool
+
+
+class BaseTurn:
+    __slots__ = (
+        "_attempt",
+        "_lease_ms",
+        "_place",
+        "advice",
+        "attempt",
+        "checkpoint",
+        "lane",
+        "last",
+        "number",
+    )
+
+    def __init__(self, place: Place, attempt: Attempt, reply: Reply, lease_ms: int | None = None) -> None:
+        self._place, self._attempt, self._lease_ms = place, attempt, lease_ms
+        self.lane = place.lane
+        self.number: int = reply["number"]
+        self.attempt: int = reply["attempt"]
+        """Counts from 1."""
+        self.last = "last" in reply
+        """No turn is left after this one."""
+        self.checkpoint: str | None = reply.get("checkpoint")
+        """What the lane's latest turn to end with a checkpoint was given."""
+        self.advice: list[Advice] = list(map(_advice, reply["advice"])) if "advice" in reply else []
+
+    @property
+    def run_id(self) -> str:
+        return self._place.run_id
+
+    @property
+    def reminder(self) -> str | None:
+        """All the advice as one message for the model, to go after the last turn's tool results."""
+        return reminder(self.advice) if self.advice else None
+
+    def __repr__(self) -> str:
+        return f"<turn {self.number}, attempt {self.attempt}, in lane {self.lane!r} of run {self.run_id!r}>"
+
+    def _call(self, script: str, report: dict[str, Any], read: Callable[[Reply], T]) -> Awaitable[T]:
+        place = self._place
+        report["lane"], report["epoch"], report["number"] = place.lane, place.epoch, self.number
+        return place.link.call(Request(script, place.run_id, place.keys, report, read))
+
+    def _successor(self, reply: Reply) -> Self:
+        # A repeated `next` gives the same attempt, so it must share the running totals.
+        self._attempt.successor = self._attempt.successor or Attempt("next")
+        return type(self)(self._place, self._attempt.successor, reply)
+
+
+TurnT = TypeVar("TurnT", bound=BaseTurn)
+
+
+async def charge(
+    self: BaseTurn, usage: Usage | None = None, *, retries: int = 0, context_recoveries: int = 0
+) -> None:
+    """Report spending in the middle of the turn, such as before tools that may crash. Reports add up."""
+    await self._call("charge", self._attempt.report(usage, retries, context_recoveries), nothing)
+
+
+async def end(
+    self: BaseTurn,
+    results: Iterable[ToolResult] = (),
+    *,
+    usage: Usage | None = None,
+    checkpoint: str | None = None,
+) -> None:
+    """End the turn with its tool results."""
+    fields = {"results": self._place.rules.digests(results), **_checkpoint(checkpoint)}
+    await self._call("end", self._attempt.closing_report(usage) | fields, nothing)
+
+
+async def next(self: TurnT, results: Iterable[ToolResult] = (), *, usage: Usage | None = None) -> TurnT:
+    """End the turn and begin the lane's next one, in one round trip."""
+    digests = self._place.rules.digests(results)
+    report = self._attempt.closing_report(usage)
+    report["results"] = digests
+    if self._place.numbered:
+        report["numbered"] = True
+    return await self._call("next", report, self._successor)
+
+
+async def finish(
+    self: BaseTurn, *, usage: Usage | None = None, checkpoint: str | None = None
+) -> Verdict | None:
+    """The model has answered: complete the run. Outside `main`, end only the turn and return `None`."""
+    fields = _checkpoint(checkpoint)
+    return await self._call("finish", self._attempt.closing_report(usage) | fields, _completion)
+
+
+async def renew(self: BaseTurn) -> None:
+    """Make the lease, and any reservation, last its full term again from now.
+
+    Raises `TurnBusy` if a later attempt has taken the turn, and `TurnDone` if it has ended.
+    """
+    terms = {"lease_ms": self._lease_ms or 0, "hold_ms": self._lease_ms or HOLD_MS}
+    await self._call("renew", self._attempt.report() | terms, nothing)
+
+
+async def release(self: BaseTurn) -> None:
+    """Give up the lease, and any reservation, so that another attempt can begin at once."""
+    await self._call("release", self._attempt.report(), nothing)
+
+
+def lease_milliseconds(lease: float) -> int:
+    check_amount("lease", lease, LEASE_SECONDS, "seconds")
+    if not lease:
+        raise ValueError("lease must be more than 0 seconds")
+    return max(1, round(lease * 1000))
+
+
+def _checkpoint(checkpoint: str | None) -> dict[str, Any]:
+    return (
+        {}
+        if checkpoint is None
+        else {"checkpoint": checked_text("checkpoint", checkpoint, CHECKPOINT_BYTES, may_be_empty=True)}
+    )
+
+
+def _completion(reply: Reply) -> Verdict | None:
+    return _state.verdict(reply["state"]) if "state" in reply else None
+
+
+def _advice(item: dict[str, Any]) -> Advice:
+    budget = Reason(item["budget"]) if "budget" in item else None
+    return Advice(
+        AdviceKind(item["kind"]), item["count"], item.get("tool"), item.get("error"), budget, "firm" in item
+    )

@@ -1,0 +1,1 @@
+"""The reference Celery fleet: what a user copies."""
