@@ -1,0 +1,27 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+# Give TURNGUARD_URL to use a Redis of your own.
+demo: .venv/demo-installed
+	@.venv/bin/python -m workers.demo
+
+test: .venv/dev-installed
+	.venv/bin/python -m pytest -n auto $(ARGS)
+
+lint: .venv/dev-installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "turnguard needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install --quiet --editable '.[celery]'
+	@touch $@
+
+.venv/dev-installed: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	@touch $@

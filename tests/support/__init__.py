@@ -1,0 +1,1 @@
+"""Servers, proxies and adapters that the tests share."""
