@@ -1,0 +1,53 @@
+"""The project, installed away from its checkout, runs the README's example."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.docs import ROOT, blocks
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the files as they are now, so that building leaves nothing in the checkout."""
+    unwanted = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist")
+    return shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=unwanted)
+
+
+def wheel(source):
+    run(sys.executable, "-m", "build", source)  # builds the sdist, and the wheel from that
+    return next((source / "dist").glob("*.whl"))
+
+
+def git_url(source):
+    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
+        run(*git, *arguments)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_a_plain_install_runs_the_readme(package, source, tmp_path):
+    python = tmp_path / "venv/bin/python"
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(python, "-m", "pip", "install", "--no-compile", package(source))
+    shutil.rmtree(source)
+
+    readme = ROOT / "README.md"
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    assert (
+        run(python, "-c", blocks(readme, "python")[0], cwd=tmp_path, env=environment)
+        == blocks(readme, "text")[0]
+    )
+    [installed] = tmp_path.glob("venv/lib/*/site-packages")
+    assert (installed / "guard/py.typed").exists()
+    assert not {"workers", "tests", "lua"} & {path.name for path in installed.iterdir()}
