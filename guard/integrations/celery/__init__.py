@@ -1,0 +1,7 @@
+"""Agent runs on Celery, one task a turn."""
+
+from guard.integrations.celery._endings import End, Finish
+from guard.integrations.celery._tasks import GuardedTask, TurnTask
+from guard.integrations.celery._waiting import Started, wait_for_verdict
+
+__all__ = ["End", "Finish", "GuardedTask", "Started", "TurnTask", "wait_for_verdict"]

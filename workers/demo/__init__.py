@@ -1,0 +1,1 @@
+"""Shows the fleet at work: `python -m workers.demo`."""
