@@ -22,5 +22,6 @@ app.conf.update(
         "visibility_timeout": 2 * LEASE,
         "unacked_restore_interval": 5,
         "unacked_restore_throttle": 1,
+        "unacked_mutex_expire": 10,  # a worker that dies while restoring holds up the others for this long
     },
 )

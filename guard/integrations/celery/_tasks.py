@@ -11,6 +11,7 @@ from celery.exceptions import Reject
 from guard import Guard, GuardUnavailable, Run, RunNotFound, RunStopped, TurnBusy, TurnDone, Usage
 from guard.integrations.celery._delivery import RESENT, Delivery
 from guard.integrations.celery._patience import check_seconds, persist
+from guard.integrations.celery._redis_broker import RedisBrokerRepairs
 from guard.integrations.celery._renewer import Renewer
 from guard.integrations.celery._waiting import Started
 
@@ -87,6 +88,10 @@ class TurnTask(GuardedTask):
                 raise ValueError(f"task {self.name} would lose runs unless {name} is {needed}")
         self.postpone_for = (GuardUnavailable, TurnBusy, *self.postpone_for)
         self.renewer = Renewer(self.lease)
+
+    @classmethod
+    def on_bound(cls, app: Any) -> None:
+        app.steps["consumer"].add(RedisBrokerRepairs)
 
     def start(self, run: Run, /, *args: Any, lane: str = "main", **kwargs: Any) -> Started:
         """Publish the lane's task. Every turn's body is given these arguments.

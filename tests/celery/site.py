@@ -1,0 +1,127 @@
+"""The tasks under test, with their guard and their broker. Workers and tests each build the same ones."""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+
+import redis
+from celery import Celery
+from celery.exceptions import Ignore
+from kombu.exceptions import OperationalError
+
+from guard import Guard, ToolResult, TurnBusy, Usage
+from guard.integrations.celery import End, Finish, GuardedTask, TurnTask
+from tests.support.servers import wait_until
+
+LEASE = 2
+USAGE = Usage(input_tokens=10)
+
+
+class Site:
+    def __init__(self, guard_url, broker_url):
+        self.guard = Guard.from_url(guard_url, timeout=0.5)
+        self.notes = redis.Redis.from_url(broker_url, decode_responses=True)
+        self.app = Celery("site", broker=broker_url, backend=broker_url, set_as_current=False)
+        self.app.conf.broker_transport_options = {
+            "visibility_timeout": 5,
+            "unacked_restore_interval": 1,
+            "unacked_restore_throttle": 1,
+            "unacked_mutex_expire": 2,
+        }
+        options = {"base": TurnTask, "bind": True, "guard": self.guard, "lease": LEASE, "site": self}
+        retrying = {
+            "autoretry_for": (Exception,),
+            "default_retry_delay": 0,
+            "max_retries": 2,
+            "shared": False,
+        }
+        self.plain = self.app.task(body, name="plain", shared=False, **options)
+        self.long_leased = self.app.task(body, name="long_leased", shared=False, **{**options, "lease": 600})
+        self.limited = self.app.task(body, name="limited", shared=False, time_limit=1, **options)
+        self.reserving = self.app.task(body, name="reserving", shared=False, reserve=USAGE, **options)
+        self.retrying = self.app.task(body, name="retrying", ignore_result=False, **options, **retrying)
+        self.brittle = self.app.task(
+            body, name="brittle", patience=0, **{**options, "base": BrittleTask}, **retrying
+        )
+        self.ordinary = self.app.task(
+            ordinary, name="ordinary", base=GuardedTask, bind=True, site=self, **retrying
+        )
+
+    def bodies(self, run):
+        """What each body that ran was given, in order."""
+        return list(map(json.loads, self.notes.lrange(f"bodies:{run.id}", 0, -1)))
+
+    def attempts(self, run):
+        return [(seen["number"], seen["attempt"]) for seen in self.bodies(run)]
+
+    def open_gate(self, run):
+        self.notes.set(f"gate:{run.id}", 1)
+
+    def try_begin(self, run, number):
+        with suppress(TurnBusy):
+            return run.begin(number)
+
+    def is_idle(self):
+        queued, unacknowledged = self.notes.pipeline().llen("celery").hlen("unacked").execute()
+        return not (queued or unacknowledged)
+
+
+class BrittleTask(TurnTask):
+    """Its workers fail to publish each message the first time, or die once they have."""
+
+    def apply_async(self, args, kwargs=None, **options):
+        is_first = self.request.id and self.site.notes.set(
+            f"sent:{args}:{options.get('retries')}", 1, nx=True
+        )
+        if is_first and kwargs["publishing"] == "fails":
+            raise OperationalError("the broker is away")
+        result = super().apply_async(args, kwargs, **options)
+        if is_first:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+
+def body(task, turn, turns, faults=None, publishing=None):
+    """`faults` says what happens in an attempt, by "NUMBER.ATTEMPT", or by "NUMBER" in each of them."""
+    seen = {name: getattr(turn, name) for name in ("lane", "number", "attempt", "checkpoint", "reminder")}
+    seen |= {"retries": task.request.retries, "worker": task.request.hostname, "pid": os.getpid()}
+    task.site.notes.rpush(f"bodies:{turn.run_id}", json.dumps(seen))
+    name = checkpoint = f"{turn.number}.{turn.attempt}"
+    faults = faults or {}
+    for fault in faults.get(name, faults.get(str(turn.number), "")).split():
+        match fault:
+            case "gate":
+                wait_until(lambda: task.site.notes.get(f"gate:{turn.run_id}"), "the gate", seconds=60)
+            case "charge":
+                turn.charge(USAGE)
+            case "release":
+                turn.release()
+            case "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "raise":
+                raise KeyError("sk-secret")
+            case "retry":
+                raise task.retry(countdown=0)
+            case "retry-as-last":
+                raise task.retry(args=(turn.number,), countdown=0)
+            case "ignore":
+                raise Ignore
+            case "no-ending":
+                return None
+            case "long-checkpoint":
+                checkpoint = "x" * 2000
+            case seconds:
+                time.sleep(float(seconds))
+    if turn.number == turns:
+        return Finish(usage=USAGE, checkpoint=checkpoint)
+    evidence = turn.number if turns else "always the same"
+    return End([ToolResult("read", evidence, evidence)], usage=USAGE, checkpoint=checkpoint)
+
+
+def ordinary(task, run_id, lane="main"):
+    task.site.notes.rpush(f"bodies:{run_id}", json.dumps({"retries": task.request.retries}))
+    turn = task.site.guard.run(run_id).begin(lane=lane)
+    turn.end([ToolResult("read", turn.number, "text")], usage=USAGE)
+    return run_id
