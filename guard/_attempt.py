@@ -10,11 +10,21 @@ from guard._usage import Usage, nanodollars
 class Attempt:
     """Every report carries running totals, so a later one makes up for one that was lost."""
 
-    __slots__ = ("_closing", "_closing_serial", "_lock", "_serial", "_totals", "id", "successor")
+    __slots__ = (
+        "_closing",
+        "_closing_serial",
+        "_lock",
+        "_serial",
+        "_successor",
+        "_totals",
+        "handed_out",
+        "id",
+    )
 
     def __init__(self, id: str) -> None:
         self.id = id
-        self.successor: Attempt | None = None
+        self._successor: Attempt | None = None
+        self.handed_out = 0
         self._lock = Lock()  # a lease is renewed, and tools may charge, from other threads
         self._totals: dict[str, int] = {}
         self._serial = self._closing_serial = 0
@@ -42,6 +52,12 @@ class Attempt:
             self._closing = max(tokens, tokens_before), max(cost, cost_before)
             self._add(usage, tokens=tokens - tokens_before, cost=cost - cost_before)
             return {"id": self.id, "serial": self._closing_serial, **self._totals}
+
+    def successor(self, number: int) -> "Attempt":
+        """The attempt that `next` begins after turn `number`: the same one if `next` is repeated."""
+        # Only a turn's winner has a successor, so a short name will do, and it is stored for every turn.
+        self._successor = self._successor or Attempt(f"from{number}")
+        return self._successor
 
     def _add(self, usage: Usage | None, **more: int) -> None:
         for name, amount in more.items():

@@ -1,7 +1,7 @@
 """Tool results as the digests and flags that the scripts judge."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
@@ -87,7 +87,7 @@ def stored_rules(tools: str, error_scopes: str) -> Rules:
     return Rules({name: ToolRule(**rule) for name, rule in from_json(tools).items()}, from_json(error_scopes))
 
 
-def _omissions(keys: tuple[str, ...], rule: ToolRule) -> Omissions:
+def _omissions(keys: Sequence[str], rule: ToolRule) -> Omissions:
     return (
         Omissions(frozenset(keys), tuple(map(re.compile, rule.mask))) if keys or rule.mask else NO_OMISSIONS
     )

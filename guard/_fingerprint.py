@@ -6,7 +6,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from guard._plain import MOST_DEPTH, NO_OMISSIONS, Omissions, pack, plain
+from guard._plain import MOST_DEPTH, NO_OMISSIONS, Omissions, pack, plain, plain_leaf
 
 _CONTAINERS = frozenset({dict, list, tuple})
 _MOST_SHARING = 1e6
@@ -14,8 +14,8 @@ _MOST_SHARING = 1e6
 
 def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
     if omissions is NO_OMISSIONS and (type(value) not in _CONTAINERS or _is_shallow_tree(value)):
-        with suppress(TypeError):  # raised for whatever is not plain data already
-            return xxh3_64_hexdigest(pack(value))
+        with suppress(TypeError):  # raised for whatever needs the walk
+            return xxh3_64_hexdigest(pack(value, default=plain_leaf))
     return xxh3_64_hexdigest(pack(plain(value, omissions)))
 
 

@@ -53,9 +53,12 @@ class BaseGuard(Generic[RunT]):
         guard._link = Link(server, prefix, on_event)
         return guard
 
-    def run(self, id: str) -> RunT:
-        """Join a run, without I/O. Only `start` creates one."""
-        return self._run_class(self._link, id)
+    def run(self, id: str, *, epoch: str | None = None) -> RunT:
+        """Join a run, without I/O. Only `start` creates one.
+
+        With its `Snapshot.epoch`, a later run of the same id is `RunNotFound` too.
+        """
+        return self._run_class(self._link, id, epoch)
 
     def __repr__(self) -> str:
         return (

@@ -1,5 +1,6 @@
 """Carries a request to Redis and its answer back: one round trip, unless a replica must confirm a verdict."""
 
+import inspect
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +25,8 @@ class Link:
     def __init__(self, server: Server, prefix: str, on_event: OnEvent | None) -> None:
         if not (on_event is None or callable(on_event)):
             raise TypeError(f"on_event must be callable, not {type(on_event).__name__}")
+        if inspect.iscoroutinefunction(on_event) and not server.is_async:
+            raise TypeError("on_event is a coroutine function, which needs an AsyncGuard")
         self.server, self.keys, self._on_event = server, KeySpace(prefix), on_event
 
     async def call(self, request: Request[T]) -> T:
@@ -33,7 +36,7 @@ class Link:
             error._resend = lambda: self.server.wire.run(self.call(request))
             raise
         while request.events:
-            self._announce(request.events.pop(0))
+            await self._announce(request.events.pop(0))
         return request.result(reply)
 
     async def _evaluate(self, request: Request[T], trip: Trip) -> Reply:
@@ -58,9 +61,11 @@ class Link:
             raise ConnectionError("no replica has confirmed the verdict")
         await trip.send(state_key, ("HDEL", state_key, "verdict_unconfirmed"))
 
-    def _announce(self, event: Event) -> None:
+    async def _announce(self, event: Event) -> None:
         if self._on_event:
             try:
-                self._on_event(event)
+                pending = self._on_event(event)
+                if self.server.is_async and inspect.isawaitable(pending):
+                    await pending
             except Exception:
                 log.exception("on_event failed for the %s event of run %r", event.kind, event.run_id)

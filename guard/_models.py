@@ -108,6 +108,7 @@ class Snapshot(_Counters):
     """A run as it is now. `warnings` has the budgets that have warned and the stalls of every lane."""
 
     id: str
+    epoch: str
     policy: Policy
     labels: dict[str, str]
     lanes: dict[str, Lane]

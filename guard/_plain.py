@@ -65,6 +65,15 @@ def plain(value: object, omissions: Omissions) -> object:
         return _unstable()
 
 
+def plain_leaf(value: object) -> object:
+    """For the packer, so that one date among a million rows does not cost a walk."""
+    if isinstance(value, Enum):
+        return plain(value, NO_OMISSIONS)
+    if _is_container(value):
+        raise TypeError("it may hide a cycle")
+    return _leaf(value, NO_OMISSIONS)
+
+
 class _Frame:
     """A container on the way down, collecting the plain forms of its parts."""
 

@@ -1,8 +1,9 @@
 """A run's limits and thresholds."""
 
 import re
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -32,20 +33,22 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
-def _ascending(thresholds: tuple[int, ...]) -> tuple[int, ...]:
+def _ascending(thresholds: Sequence[int]) -> tuple[int, ...]:
     if list(thresholds) != sorted(set(thresholds)):
         raise ValueError("must be in ascending order, each once")
-    return thresholds
+    return tuple(thresholds)
 
 
 Count = Annotated[int, Field(strict=True, ge=0, le=COUNT)]
 Positive = Annotated[int, Field(strict=True, ge=1, le=COUNT)]
 Threshold = Annotated[int, Field(strict=True, ge=2, le=COUNT)]
-Thresholds = Annotated[tuple[Threshold, ...], Field(min_length=1, max_length=100), AfterValidator(_ascending)]
+Thresholds = Annotated[Sequence[Threshold], Field(min_length=1, max_length=100), AfterValidator(_ascending)]
 Dollars = Annotated[float, Field(ge=1e-9, le=BUDGET_DOLLARS), BeforeValidator(_not_boolean)]
 Duration = Annotated[
     timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=36_500)), BeforeValidator(_not_boolean)
 ]
+Keys = Annotated[Sequence[StrictStr], AfterValidator(tuple)]
+Patterns = Annotated[Sequence[Annotated[StrictStr, AfterValidator(_pattern)]], AfterValidator(tuple)]
 Scope = Literal["result", "call"]
 
 
@@ -58,11 +61,11 @@ class ToolRule(BaseModel):
     """Repeating it is expected, and a turn of polls that learns nothing is a wait."""
     progress: StrictBool = True
     """Whether its calls can be progress; not so for a `think` tool."""
-    ignore_arguments: tuple[StrictStr, ...] = ()
+    ignore_arguments: Keys = ()
     """Keys left out of its arguments, at any depth."""
-    ignore_result: tuple[StrictStr, ...] = ()
+    ignore_result: Keys = ()
     """Keys left out of its result, at any depth, in JSON text too."""
-    mask: tuple[Annotated[StrictStr, AfterValidator(_pattern)], ...] = ()
+    mask: Patterns = ()
     """Regular expressions left out of the text in its arguments and its result."""
 
 
@@ -97,6 +100,16 @@ class Policy(BaseModel):
     remind_on_budget: StrictBool = False
     shadow: StrictBool = False
     ttl: Duration = timedelta(hours=24)
+
+    if TYPE_CHECKING:  # durations are read as a timedelta, but may be given as seconds
+
+        def __init__(
+            self,
+            *,
+            max_wall_time: timedelta | float | None = ...,
+            ttl: timedelta | float = ...,
+            **fields: Any,
+        ) -> None: ...
 
     @model_validator(mode="after")
     def _warn_before_stop(self) -> Self:

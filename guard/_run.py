@@ -22,11 +22,12 @@ T = TypeVar("T")
 
 
 class BaseRun(Generic[TurnT]):
-    __slots__ = ("_keys", "_link", "id")
+    __slots__ = ("_epoch", "_keys", "_link", "id")
     _turn_class: type[TurnT]
 
-    def __init__(self, link: Link, id: str) -> None:
+    def __init__(self, link: Link, id: str, epoch: str | None = None) -> None:
         self.id = checked_text("run id", id, ID_BYTES)
+        self._epoch = None if epoch is None else checked_text("epoch", epoch, ID_BYTES)
         self._link, self._keys = link, link.keys.of(self.id)
 
     def __repr__(self) -> str:
@@ -37,6 +38,8 @@ class BaseRun(Generic[TurnT]):
             fields["lane"] = checked_text("lane", fields["lane"], ID_BYTES)
         else:
             fields.update(lane="main", whole_run=True)
+        if self._epoch:
+            fields["epoch"] = self._epoch
         return Request(script, self.id, self._keys, fields, read)
 
     async def _change(self, script: str, **fields: Any) -> None:

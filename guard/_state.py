@@ -88,6 +88,7 @@ def snapshot(state: Fields, elapsed_ms: int) -> Snapshot:
     return Snapshot.model_validate(
         {
             "id": state["id"],
+            "epoch": state["epoch"],
             "policy": _policy(tuple(state[field] for field in POLICY_FIELDS.values())),
             "labels": from_json(state["labels"]),
             "lanes": lanes,

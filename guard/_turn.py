@@ -17,6 +17,7 @@ from guard._usage import Usage
 T = TypeVar("T")
 
 HOLD_MS = 600_000
+MOST_REPEATS = 10
 
 
 class Place(NamedTuple):
@@ -74,9 +75,11 @@ class BaseTurn:
         return place.link.call(Request(script, place.run_id, place.keys, report, read))
 
     def _successor(self, reply: Reply) -> Self:
-        # A repeated `next` gives the same attempt, so it must share the running totals.
-        self._attempt.successor = self._attempt.successor or Attempt("next")
-        return type(self)(self._place, self._attempt.successor, reply)
+        attempt = self._attempt.successor(self.number)
+        attempt.handed_out += 1
+        if attempt.handed_out > MOST_REPEATS:  # a loop that only resends would run unguarded
+            raise ValueError(f"{self!r} ended long ago: go on with the turn that `next` returns")
+        return type(self)(self._place, attempt, reply)
 
 
 TurnT = TypeVar("TurnT", bound=BaseTurn)
@@ -105,7 +108,7 @@ async def next(self: TurnT, results: Iterable[ToolResult] = (), *, usage: Usage 
     """End the turn and begin the lane's next one, in one round trip."""
     digests = self._place.rules.digests(results)
     report = self._attempt.closing_report(usage)
-    report["results"] = digests
+    report["results"], report["next_id"] = digests, self._attempt.successor(self.number).id
     if self._place.numbered:
         report["numbered"] = True
     return await self._call("next", report, self._successor)

@@ -37,7 +37,7 @@ class Usage:
         return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
 
     @classmethod
-    def of(cls, response: object) -> "Usage":
+    def of(cls, response: object, *, cost: float | Decimal | None = None) -> "Usage":
         """Read an OpenAI chat, OpenAI responses or Anthropic reply, as an object or a dict."""
         usage = _part(response, "usage")
         is_chat = _part(usage, "prompt_tokens") is not None
@@ -47,6 +47,9 @@ class Usage:
         input_tokens, output_tokens = _part(usage, prompt), _part(usage, output)
         if input_tokens is None and output_tokens is None:
             raise ValueError(f"this {type(response).__name__} has no usage; a stream has it only on request")
+        # Some compatible servers count reasoning tokens in the total alone.
+        total = _part(usage, "total_tokens") if is_chat else None
+        output_tokens = max(output_tokens or 0, (total or 0) - (input_tokens or 0))
         # OpenAI counts cached tokens inside its input figure; Anthropic reports them beside it.
         details = _part(usage, f"{prompt}_details")
         read, written = _part(details, "cached_tokens") or 0, _part(details, "cache_write_tokens") or 0
@@ -54,7 +57,7 @@ class Usage:
         if details is None and not is_chat:
             read = _part(usage, "cache_read_input_tokens") or 0
             written = _part(usage, "cache_creation_input_tokens") or 0
-        return cls(input_tokens, output_tokens or 0, read, written)
+        return cls(input_tokens, output_tokens, read, written, cost)
 
 
 def _part(whole: object, name: str) -> Any:

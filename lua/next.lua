@@ -1,14 +1,12 @@
 -- Ends a turn, and begins the lane's next one.
--- In: a report, results, numbered?. Out: turn, stopped, done or busy. Events: those of end and begin.
+-- In: a report, results, next_id, numbered?. Out: turn, stopped, done or busy.
+-- Events: those of end and begin.
 local request = require('request')
-
--- Only the winner of one turn can lead to another, so this names an attempt well enough.
-local ATTEMPT_ID = 'next'
 
 return require('transition')(function()
   local turn = require('report').turn
   local reply = require('ending')(require('results'))
-    or require('admission')(request.numbered and turn.number + 1 or turn.next, ATTEMPT_ID)
+    or require('admission')(request.numbered and turn.number + 1 or turn.next, request.next_id)
   if reply.status ~= 'turn' then
     require('budgets').warn()
   elseif not turn.next then

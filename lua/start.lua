@@ -3,6 +3,10 @@
 local request = require('request')
 local store = require('store')
 
+local COUNTERS = {
+  'turns', 'tokens', 'cost_nanodollars', 'provider_retries', 'context_recoveries', 'paused_ms', 'events',
+}
+
 local function create(format)
   -- Leftovers of an earlier run are cleared, but a stranger's key of another type fails the call.
   redis.call('HLEN', store.LEDGER)
@@ -13,7 +17,7 @@ local function create(format)
   store.set('format', format)
   store.set('epoch', request.id)
   store.set('started_at_ms', store.now)
-  for _, counter in ipairs({ 'turns', 'tokens', 'cost_nanodollars', 'provider_retries', 'context_recoveries', 'paused_ms', 'events' }) do
+  for _, counter in ipairs(COUNTERS) do
     store.set(counter, 0)
   end
   for field, value in pairs(request.fields) do

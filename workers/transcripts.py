@@ -10,7 +10,7 @@ from guard import Turn
 from workers.app import FLEET, URL
 from workers.model import Message
 
-TTL = timedelta(hours=24)  # no shorter than the runs' `Policy.ttl`
+TTL = timedelta(days=30)  # as long as a paused run lives
 
 _redis = Redis.from_url(URL, decode_responses=True, socket_timeout=5, socket_connect_timeout=5)
 

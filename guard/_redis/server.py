@@ -60,7 +60,7 @@ class Server:
     """A Redis deployment. With no `timeout`, a reply is awaited for ever but a refusal is not."""
 
     def __init__(self, topology: Topology, timeout: float | None, *, is_async: bool) -> None:
-        self.topology = topology
+        self.topology, self.is_async = topology, is_async
         # A margin keeps the error inside the timeout, and one silent connection gets only half of it.
         self.patience = 0.95 * (timeout or DEFAULT_TIMEOUT)
         self.usual_wait = timeout and timeout / 2

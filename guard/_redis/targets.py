@@ -40,11 +40,13 @@ def from_url(url: str, *, is_async: bool) -> Topology:
     ):
         raise ValueError(f"url must start with {SCHEMES}")
     try:
+        parts = urlsplit(f"{transport}://{rest}")
+        if parts.netloc and rest.count("@") > parts.netloc.count("@"):
+            raise ValueError("part of the password would be taken for the address")
         if not kind:
             return Topology(_node(*_parse(f"{transport}://{rest}", is_async)))
-        parts = urlsplit(f"{transport}://{rest}")
         return _cluster(parts, is_async) if kind == "cluster" else _sentinels(parts, is_async)
-    except ValueError:
+    except (ValueError, TypeError, redis.RedisError):
         # The parser's own message can quote the password.
         raise ValueError(
             f"url is not a valid {scheme}:// URL: check its host, port, path and options, "
@@ -54,18 +56,16 @@ def from_url(url: str, *, is_async: bool) -> Topology:
 
 def _parse(url: str, is_async: bool) -> tuple[Any, dict[str, Any]]:
     module: Any = redis.asyncio.connection if is_async else redis.connection
-    if not url.startswith("unix") and "@" in "".join(urlsplit(url)[2::2]):
-        raise ValueError("part of the password would be taken for the host")
     settings = dict(module.parse_url(url))
-    return settings.pop("connection_class", module.Connection), settings
+    connection_class = settings.pop("connection_class", module.Connection)
+    connection_class(**_ours(settings))  # refuses an unknown option, and does no I/O
+    return connection_class, settings
 
 
 def _parse_many(
     parts: SplitResult, path: str, query: str, is_async: bool
 ) -> tuple[list[Address], Any, dict[str, Any]]:
     credentials, at, hosts = parts.netloc.rpartition("@")
-    if "@" in parts.path + parts.fragment:
-        raise ValueError("part of the password would be taken for the host")
     default_port = 26379 if parts.path != path else 6379
     split = [urlsplit(f"//{host}") for host in hosts.split(",")]
     addresses = [(host.hostname or "localhost", host.port or default_port) for host in split]

@@ -7,19 +7,22 @@ local function queue(item)
   table.insert(lane.advice, item)
 end
 
-local function withdraw(kind)
+local function withdraw(kind, budget)
   local waiting = lane.advice or {}
   lane.advice = nil
   for _, item in ipairs(waiting) do
-    if item.kind ~= kind then queue(item) end
+    if item.kind ~= kind or item.budget ~= budget then queue(item) end
   end
 end
 
 -- Returns what the turn that is beginning should carry.
 local function deliver()
+  for _, item in ipairs(lane.advice) do
+    if item.budget and not require('budget_warnings').stands(item.budget) then withdraw('budget', item.budget) end
+  end
   local items = lane.advice
   lane.advice = nil
-  for _, item in ipairs(items) do
+  for _, item in ipairs(items or {}) do
     require('events').record('advice', item.kind, {
       tool = item.tool, count = item.count, error = item.error, budget = item.budget,
     })

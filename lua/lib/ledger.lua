@@ -76,7 +76,8 @@ local function see(result)
   if found then
     unlink(digest, found)
   else
-    found = { name = result.tool .. ' ' .. (result.error or NONE), seen = 0, call = result.error and result.call or NONE }
+    local name = result.tool .. ' ' .. (result.error or NONE)
+    found = { name = name, seen = 0, call = result.error and result.call or NONE }
   end
   found.seen, found.era = found.seen + 1, era
   append(digest, found)

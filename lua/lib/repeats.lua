@@ -7,7 +7,8 @@ local function remind_of_call(result)
   for threshold in store.text.repeat_thresholds:gmatch('%d+') do
     position = position + 1
     if tonumber(threshold) == lane.repeats then
-      require('advice').queue({ kind = 'repeated_call', tool = result.tool, count = lane.repeats, firm = position > 1 or nil })
+      local firm = position > 1 or nil
+      require('advice').queue({ kind = 'repeated_call', tool = result.tool, count = lane.repeats, firm = firm })
       return true
     end
   end

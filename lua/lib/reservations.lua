@@ -7,7 +7,8 @@ local run, HOLDS = store.run, store.HOLDS
 local LOOK_AGAIN_MS = 1000 -- most holds end long before they lapse
 
 local function member(turn, attempt, amount)
-  return string.format('%d %d %s:%d:%d', amount.tokens, amount.cost, request.lane, turn.number, attempt.number)
+  local amounts = string.format('%d %d ', amount.tokens, amount.cost)
+  return amounts .. request.lane .. string.format(':%d:%d', turn.number, attempt.number)
 end
 
 local function add_to_sums(tokens, cost)
@@ -47,7 +48,8 @@ local function busy()
   local crowded = is_crowded_out(reserve.tokens, run.tokens, run.held_tokens, run.max_tokens)
     or is_crowded_out(reserve.cost, run.cost_nanodollars, run.held_nanodollars, run.max_cost_nanodollars)
   if crowded and run.shadow == 0 then
-    local first = redis.call('ZRANGEBYSCORE', HOLDS, string.format('(%d', store.now), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
+    local after_now = string.format('(%d', store.now)
+    local first = redis.call('ZRANGEBYSCORE', HOLDS, after_now, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
     return { status = 'busy', number = request.number, retry_after_ms = math.min(first[2] - store.now, LOOK_AGAIN_MS) }
   end
 end

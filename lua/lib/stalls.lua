@@ -24,7 +24,8 @@ local function warn(finding)
   lane.warnings_fired = (lane.warnings_fired or 0) + 1
   lane.warnings = lane.warnings or {}
   lane.warnings[finding.kind] = lane.warnings_fired
-  require('events').record('warning', finding.kind, { tool = finding.tool, count = finding.count, error = finding.error })
+  local details = { tool = finding.tool, count = finding.count, error = finding.error }
+  require('events').record('warning', finding.kind, details)
   require('advice').queue(finding)
 end
 

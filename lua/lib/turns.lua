@@ -7,7 +7,7 @@ local request = require('request')
 local store = require('store')
 
 local function field(number)
-  return string.format('%s:%d', request.lane, number)
+  return request.lane .. string.format(':%d', number)
 end
 
 local function new(number)
@@ -34,7 +34,8 @@ end
 local function save(turn)
   local record = string.format('%d %d', turn.winner or 0, turn.next or 0)
   for _, it in ipairs(turn.attempts) do
-    record = string.format('%s|%s %d %d %d %d %d', record, it.id, it.answered, it.tokens, it.cost, it.retries, it.recoveries)
+    record = record
+      .. string.format('|%s %d %d %d %d %d', it.id, it.answered, it.tokens, it.cost, it.retries, it.recoveries)
   end
   if next(turn.notes) then record = record .. ' ' .. cjson.encode(turn.notes) end
   store.put(store.TURNS, field(turn.number), record)
@@ -47,7 +48,9 @@ local function find_attempt(turn, id)
 end
 
 local function add_attempt(turn, id)
-  local attempt = { number = #turn.attempts + 1, id = id, answered = 0, tokens = 0, cost = 0, retries = 0, recoveries = 0 }
+  local attempt = {
+    number = #turn.attempts + 1, id = id, answered = 0, tokens = 0, cost = 0, retries = 0, recoveries = 0,
+  }
   turn.attempts[attempt.number] = attempt
   return attempt
 end
@@ -56,7 +59,8 @@ end
 local function done(turn)
   local notes = turn.notes
   return {
-    status = 'done', number = turn.number, checkpoint = notes.checkpoint or notes.resumes_from, finished = notes.finished,
+    status = 'done', number = turn.number, checkpoint = notes.checkpoint or notes.resumes_from,
+    finished = notes.finished,
     handed_off = notes.handed_off or redis.call('HEXISTS', store.TURNS, field(turn.number + 1)) == 1,
   }
 end

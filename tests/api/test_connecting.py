@@ -48,6 +48,9 @@ def test_a_client_of_the_other_kind_is_refused():
         "redis://:{}#@127.0.0.1",
         "redis://:{}?@127.0.0.1",
         "redis://:{}@127.0.0.1:port",
+        "redis://default:1?{}@127.0.0.1",
+        "unix://:x/{}@/tmp/socket",
+        "redis://127.0.0.1?pasword={}",
         "redis+cluster://user:{}/@127.0.0.1",
         "redis+sentinel://:{}@127.0.0.1",
     ],
@@ -89,3 +92,16 @@ def test_importing_guard_imports_nothing_optional():
         [sys.executable, "-c", "import sys, guard; print(*sys.modules)"], text=True
     )
     assert not {"celery", "fakeredis"} & set(loaded.split())
+
+
+def test_a_coroutine_hook_is_awaited_or_refused():
+    heard = []
+
+    async def hook(event):
+        await asyncio.sleep(0)
+        heard.append(event.kind)
+
+    asyncio.run(AsyncGuard.from_url("memory://", on_event=hook).start("r"))
+    assert heard == ["started"]
+    with pytest.raises(TypeError, match="needs an AsyncGuard"):
+        Guard.from_url("memory://", on_event=hook)

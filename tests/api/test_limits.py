@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from guard import ToolResult, Usage
+from guard import RunNotFound, ToolResult, Usage
 from tests.support.servers import dump
 
 RESULT = ToolResult("read", {}, "")
@@ -59,3 +59,26 @@ def test_the_limits_themselves_are_allowed(server, connect):
 
 def test_a_stop_is_never_refused_over_its_note(guard):
     assert guard.start("r").stop("\ud800" + "x" * 5000).note == "?" + "x" * 1999
+
+
+def test_a_loop_that_forgets_to_take_the_next_turn_is_told(guard):
+    turn = guard.start("r").begin()
+    assert {turn.next().number for _ in range(10)} == {2}
+    with pytest.raises(ValueError, match="the turn that `next` returns"):
+        turn.next()
+
+
+def test_an_epoch_keeps_a_late_worker_out_of_a_new_run(guard, store):
+    late = guard.run("r", epoch=guard.start("r").snapshot().epoch)
+    assert late.begin().number == 1
+    store.flushall()
+    run = guard.start("r")
+    with pytest.raises(RunNotFound):
+        late.begin(7)
+    assert run.snapshot().turns == 0
+
+
+def test_lanes_that_differ_after_a_null_character_are_apart(guard):
+    run = guard.start("r")
+    run.begin(1, lane="a\0b").end()
+    assert run.begin(1, lane="a\0c").attempt == 1

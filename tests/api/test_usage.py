@@ -7,6 +7,10 @@ import pytest
 from guard import Usage
 
 REPLIES = {
+    "chat, hidden reasoning": (
+        {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 90},
+        Usage(10, 80),
+    ),
     "chat": (
         {"prompt_tokens": 100, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 60}},
         Usage(40, 7, 60),

@@ -43,7 +43,7 @@ def test_a_duplicate_of_an_ended_turn_publishes_only_if_nobody_has(site, is_reco
     run.begin(1).end()
     if is_recorded:
         run.hand_off(1)
-    site.retrying.delay(run.id, "main", 1, 2).get(timeout=30)
+    site.retrying.delay(run.id, run.snapshot().epoch, "main", 1, 2).get(timeout=30)
     wait_until(site.is_idle, "the queue to empty")
     assert site.attempts(run) == ([] if is_recorded else [(2, 1)])
 
@@ -51,7 +51,7 @@ def test_a_duplicate_of_an_ended_turn_publishes_only_if_nobody_has(site, is_reco
 def test_nothing_follows_a_duplicate_of_a_finished_lane(site):
     run = site.run()
     run.begin(1, lane="sub").finish()
-    site.retrying.delay(run.id, "sub", 1, 2).get(timeout=30)
+    site.retrying.delay(run.id, run.snapshot().epoch, "sub", 1, 2).get(timeout=30)
     wait_until(site.is_idle, "the queue to empty")
     assert site.attempts(run) == []
 
@@ -110,7 +110,7 @@ def test_usage_outlasts_a_frozen_redis_and_so_does_the_wait(site):
     thaw = Timer(LEASE + 1, site.store.process.send_signal, [signal.SIGCONT])
     thaw.start()
     site.open_gate(ending)
-    result = site.retrying.delay(beginning.id, "main", 1, 1)
+    result = site.retrying.delay(beginning.id, beginning.snapshot().epoch, "main", 1, 1)
     assert_completed(site, started, turns=2, tokens=20)
     result.get(timeout=30)
     assert (site.attempts(ending), site.attempts(beginning)) == ([(1, 1), (2, 1)], [(1, 1)])

@@ -75,14 +75,21 @@ def test_a_body_that_fails_for_good_fails_the_run(site, task, fault, note, token
 def test_a_stop_in_a_body_is_not_retried_and_arrives_typed(site):
     run = site.run(max_tokens=5)
     with pytest.raises(RunStopped) as stop:
-        site.retrying.delay(run.id, "main", 1, 2, {"1": "charge"}).get(timeout=30)
+        site.retrying.delay(run.id, run.snapshot().epoch, "main", 1, 2, {"1": "charge"}).get(timeout=30)
     assert stop.value.verdict == run.snapshot().verdict
     assert (site.attempts(run), run.snapshot().provider_retries) == ([(1, 1)], 0)
 
 
 def test_a_late_task_does_not_revive_a_run(site):
     with pytest.raises(RunNotFound):
-        site.retrying.delay("expired", "main", 1, 2).get(timeout=30)
+        site.retrying.delay("expired", "epoch", "main", 1, 2).get(timeout=30)
+
+
+def test_a_late_task_stays_out_of_a_new_run_of_the_same_id(site):
+    run = site.run()
+    with pytest.raises(RunNotFound):
+        site.retrying.delay(run.id, "an earlier epoch", "main", 7, 7).get(timeout=30)
+    assert run.snapshot().turns == 0
 
 
 def test_a_stop_ends_a_chain_of_ordinary_tasks(site):

@@ -16,7 +16,7 @@ from kombu.exceptions import OperationalError
 
 from guard import GuardError, GuardUnavailable, Run, RunNotFound, RunStopped, Turn, TurnBusy, TurnDone, Usage
 from guard.integrations.celery._endings import End, Finish
-from guard.integrations.celery._patience import persist
+from guard.integrations.celery._patience import check_seconds, persist
 
 if TYPE_CHECKING:
     from guard.integrations.celery._tasks import TurnTask
@@ -38,6 +38,7 @@ log = logging.getLogger("guard.celery")
 class Delivery:
     task: "TurnTask"
     run: Run
+    epoch: str
     lane: str
     number: int
     args: tuple[Any, ...]
@@ -89,16 +90,25 @@ class Delivery:
     def _report(self, turn: Turn, ending: object) -> None:
         if not isinstance(ending, End | Finish):
             raise TypeError(f"task {self.task.name} must return End or Finish, not {type(ending).__name__}")
-        close = partial(turn.end, ending.results) if isinstance(ending, End) else turn.finish
         try:
-            self._persist(lambda: close(usage=ending.usage, checkpoint=ending.checkpoint))
-        except SoftTimeLimitExceeded:  # the body kept to its time; it is Redis that is slow
-            self._report(turn, ending)
-        except (TypeError, ValueError):
-            # The report was refused before any write, but its model call has been billed.
+            close: Callable[..., object] = turn.finish
+            if isinstance(ending, End):
+                check_seconds("delay", ending.delay, may_be_zero=True)
+                close = partial(turn.end, list(ending.results))  # a generator would be empty in a resend
+            self._close(partial(close, usage=ending.usage, checkpoint=ending.checkpoint))
+        except GuardError:
+            raise
+        except Exception:
+            # The report failed before any write, but its model call has been billed.
             if isinstance(ending.usage, Usage):
                 _charge(turn, ending.usage)
             raise
+
+    def _close(self, close: Callable[[], object]) -> None:
+        try:
+            self._persist(close)
+        except SoftTimeLimitExceeded:  # the body kept to its time; it is Redis that is slow
+            self._persist(close)
 
     def _settle(self, turn: Turn, error: Exception) -> None:
         """Close an attempt that raised. Each call also carries any usage that Redis has not confirmed."""
@@ -117,7 +127,7 @@ class Delivery:
         self.run.fail(type(error).__name__)  # an error's message may hold secrets
 
     def _hand_off(self, delay: float = 0) -> None:
-        following = (self.run.id, self.lane, self.number + 1, *self.args)
+        following = (self.run.id, self.epoch, self.lane, self.number + 1, *self.args)
         self._publish(lambda: self.task.apply_async(following, self.kwargs, countdown=delay))
         with suppress(GuardError):  # the record only spares a duplicate
             self.run.hand_off(self.number, lane=self.lane)

@@ -1,26 +1,20 @@
 """What the body of a turn returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 
 from guard import ToolResult, Usage
-from guard.integrations.celery._patience import check_seconds
 
 
 @dataclass(frozen=True, slots=True)
 class End:
     """The model called tools. The lane's next turn follows, after `delay` seconds."""
 
-    results: Sequence[ToolResult] = ()
+    results: Iterable[ToolResult] = ()
     _: KW_ONLY
     usage: Usage | None = None
     checkpoint: str | None = None
     delay: float = 0
-
-    def __post_init__(self) -> None:
-        check_seconds("delay", self.delay, may_be_zero=True)
-        # A generator would be empty by the time of a resend.
-        object.__setattr__(self, "results", tuple(self.results))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -109,21 +109,22 @@ class TurnTask(GuardedTask):
         return Started(run, publish)
 
     def _publish_current(self, run: Run, lane: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        state = run.snapshot().lanes.get(lane)
+        snapshot = run.snapshot()
+        state = snapshot.lanes.get(lane)
         begun = state.turn if state else 0
         headers = {RESENT: "yes"} if begun else {}
-        self.apply_async((run.id, lane, begun or 1, *args), kwargs, headers=headers)
+        self.apply_async((run.id, snapshot.epoch, lane, begun or 1, *args), kwargs, headers=headers)
 
-    def __call__(self, run_id: str, lane: str, number: int, /, *args: Any, **kwargs: Any) -> None:
+    def __call__(self, run_id: str, epoch: str, lane: str, number: int, /, *args: Any, **kwargs: Any) -> None:
         # Celery wraps `run` for `autoretry_for`, so the protocol stays outside it.
-        Delivery(self, self.guard.run(run_id), lane, number, args, kwargs).handle()
+        Delivery(self, self.guard.run(run_id, epoch=epoch), epoch, lane, number, args, kwargs).handle()
 
     def _is_never_retried(self, error: BaseException) -> bool:
         return super()._is_never_retried(error) or isinstance(error, (Reject, *self.postpone_for))
 
     def _retry(self, args: Any, *arguments: Any, **options: Any) -> Any:
         if args is not None:
-            args = (*(self.request.args or ())[:3], *args)
+            args = (*(self.request.args or ())[:4], *args)
         try:
             return persist(partial(super()._retry, args, *arguments, **options), Reject, self.patience)
         except Reject as unpublished:  # Celery would drop the message
