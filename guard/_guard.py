@@ -90,7 +90,7 @@ def runs(self: BaseGuard[Any], labels: Mapping[str, str] | None = None) -> Async
 
 async def close(self: BaseGuard[Any]) -> None:
     """Close the guard's connections. A later call opens new ones."""
-    await self._link.server.wire.close()
+    await self._link.close()
 
 
 def _checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:

@@ -31,10 +31,16 @@ class Link:
 
     async def call(self, request: Request[T]) -> T:
         try:
-            reply = await self.server.persist(partial(self._evaluate, request))
+            return await self._deliver(request)
         except GuardUnavailable as error:
             error._resend = lambda: self.server.wire.run(self.call(request))
             raise
+
+    async def close(self) -> None:
+        await self.server.wire.close()
+
+    async def _deliver(self, request: Request[T]) -> T:
+        reply = await self.server.persist(partial(self._evaluate, request))
         while request.events:
             await self._announce(request.events.pop(0))
         return request.result(reply)

@@ -104,13 +104,14 @@ def test_a_superseded_attempt_is_charged_and_harms_nothing(site, fault, tokens):
 
 def test_usage_outlasts_a_frozen_redis_and_so_does_the_wait(site):
     ending, beginning = site.run(), site.run()
+    epoch = beginning.snapshot().epoch
     started = site.retrying.start(ending, 2, {"1": "gate"})
     reach(site, ending, 1)
     site.store.process.send_signal(signal.SIGSTOP)
     thaw = Timer(LEASE + 1, site.store.process.send_signal, [signal.SIGCONT])
     thaw.start()
     site.open_gate(ending)
-    result = site.retrying.delay(beginning.id, beginning.snapshot().epoch, "main", 1, 1)
+    result = site.retrying.delay(beginning.id, epoch, "main", 1, 1)
     assert_completed(site, started, turns=2, tokens=20)
     result.get(timeout=30)
     assert (site.attempts(ending), site.attempts(beginning)) == ([(1, 1), (2, 1)], [(1, 1)])
