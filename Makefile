@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test lint chaos matrix
 
 # Give TURNGUARD_URL to use a Redis of your own.
 demo: .venv/demo-installed
@@ -8,6 +8,13 @@ demo: .venv/demo-installed
 
 test: .venv/dev-installed
 	.venv/bin/python -m pytest -n auto $(ARGS)
+
+# CHAOS_SEED picks another course of faults.
+chaos: .venv/dev-installed
+	CHAOS_FULL=1 .venv/bin/python -m pytest -m chaos -s $(ARGS)
+
+matrix:
+	tests/matrix.sh
 
 lint: .venv/dev-installed
 	.venv/bin/ruff check .

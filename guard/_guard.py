@@ -1,12 +1,12 @@
 """A guard, and the calls on it. They are the methods of both `Guard` and `AsyncGuard`."""
 
 from collections.abc import AsyncGenerator, Mapping
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic_core import to_json
 
 from guard import _state
-from guard._limits import LABEL_BYTES, LABELS, LEASE_SECONDS, check_amount, checked_text
+from guard._limits import LABEL_BYTES, LABELS, LEASE_SECONDS, check_amount, checked_count, checked_text
 from guard._link import Link, OnEvent
 from guard._listing import snapshots
 from guard._models import Snapshot
@@ -15,18 +15,39 @@ from guard._protocol import new_id
 from guard._redis import targets
 from guard._redis.server import DEFAULT_TIMEOUT, Server
 from guard._run import BaseRun
+from guard._unguarded import LenientLink
 
 RunT = TypeVar("RunT", bound=BaseRun[Any])
+OnUnavailable = Literal["raise", "allow"]
 
 
 class BaseGuard(Generic[RunT]):
     _is_async: ClassVar[bool]
     _run_class: type[RunT]
 
-    def __init__(self, client: Any, prefix: str = "guard", on_event: OnEvent | None = None) -> None:
+    def __init__(
+        self,
+        client: Any,
+        prefix: str = "guard",
+        on_event: OnEvent | None = None,
+        *,
+        on_unavailable: OnUnavailable = "raise",
+        max_unguarded_turns: int = 10,
+    ) -> None:
         """Use a redis-py client's servers, credentials and timeout, over connections of our own."""
-        topology, timeout = targets.from_client(client, is_async=self._is_async)
-        self._link = Link(Server(topology, timeout, is_async=self._is_async), prefix, on_event)
+        is_made = isinstance(client, Server)  # by `from_url`
+        server = (
+            client
+            if is_made
+            else Server(*targets.from_client(client, is_async=self._is_async), is_async=self._is_async)
+        )
+        checked_count("max_unguarded_turns", max_unguarded_turns, least=1)
+        if on_unavailable == "raise":
+            self._link = Link(server, prefix, on_event)
+        elif on_unavailable == "allow":
+            self._link = LenientLink(server, prefix, on_event, max_unguarded_turns)
+        else:
+            raise ValueError(f'on_unavailable must be "raise" or "allow", not {on_unavailable!r}')
 
     @classmethod
     def from_url(
@@ -35,11 +56,15 @@ class BaseGuard(Generic[RunT]):
         prefix: str = "guard",
         timeout: float = DEFAULT_TIMEOUT,
         on_event: OnEvent | None = None,
+        *,
+        on_unavailable: OnUnavailable = "raise",
+        max_unguarded_turns: int = 10,
     ) -> Self:
         """Does no I/O yet. The guard is safe to share between threads and across a fork.
 
         A call takes at most `timeout` seconds, resends included. `on_event` is given each event that a
-        call of this guard causes.
+        call of this guard causes. With `on_unavailable="allow"`, up to `max_unguarded_turns` turns of a run
+        go ahead while Redis is away.
         """
         check_amount("timeout", timeout, LEASE_SECONDS, "seconds")
         if not timeout:
@@ -49,9 +74,9 @@ class BaseGuard(Generic[RunT]):
         server = Server(
             topology, None if topology.name == "memory://" else float(timeout), is_async=cls._is_async
         )
-        guard = cls.__new__(cls)
-        guard._link = Link(server, prefix, on_event)
-        return guard
+        return cls(
+            server, prefix, on_event, on_unavailable=on_unavailable, max_unguarded_turns=max_unguarded_turns
+        )
 
     def run(self, id: str, *, epoch: str | None = None) -> RunT:
         """Join a run, without I/O. Only `start` creates one.

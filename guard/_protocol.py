@@ -4,7 +4,7 @@ import os
 import socket
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -30,10 +30,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_worker.cache_clear)
 
 
+class Numbered(Protocol):
+    number: int
+
+
 class Request(Generic[T]):
     """One call of a script, encoded once, so that a resend is the very same bytes."""
 
-    __slots__ = ("body", "events", "keys", "lane", "read", "run_id", "script")
+    may_wait = False
+    """Under `on_unavailable="allow"`, whether the caller can go on before Redis has heard it."""
+    sender: Numbered | None = None
+    """The unguarded turn that makes the call, whose true number is known only once Redis is back."""
+    reply: Reply | None = None
+    """The latest, even if the caller could not be told it."""
 
     def __init__(
         self,
@@ -44,10 +53,15 @@ class Request(Generic[T]):
         read: Callable[[Reply], T],
     ) -> None:
         fields["worker"] = _worker()
-        self.script, self.run_id, self.keys, self.read = script(name), run_id, keys, read
+        self.name, self.run_id, self.keys, self.fields, self.read = name, run_id, keys, fields, read
+        self.script = script(name)
         self.lane: str = fields["lane"]
         self.body = to_json(fields)
         self.events: list[Event] = []
+
+    def renumber(self) -> None:
+        if self.sender:
+            self.body = to_json({**self.fields, "number": self.sender.number})
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
         head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
@@ -56,6 +70,7 @@ class Request(Generic[T]):
     def decode(self, raw: bytes) -> Reply:
         """Read a reply, and keep the events that it brings: a resend's reply will have none."""
         reply: Reply = from_json(raw)
+        self.reply = reply
         if "events" in reply:
             self.events += [_state.event(event, self.run_id, reply["labels"]) for event in reply["events"]]
         return reply

@@ -71,14 +71,16 @@ async def begin(
         tokens, cost = amounts("reserve", reserve)
         fields.update(reserve={"tokens": tokens, "cost": cost}, hold_ms=fields.get("lease_ms", HOLD_MS))
 
+    is_held = lease is not None or reserve is not None
+
     def read(reply: Reply) -> TurnT:
         rules = stored_rules(reply["tools"], reply["error_scopes"])
-        place = Place(
-            self._link, self.id, self._keys, request.lane, reply["epoch"], rules, number is not None
-        )
+        numbered = number is not None
+        place = Place(self._link, self.id, self._keys, request.lane, reply["epoch"], rules, numbered, is_held)
         return self._turn_class(place, attempt, reply, fields.get("lease_ms"))
 
     request = self._request("begin", read, **fields)
+    request.may_wait = not is_held
     return await self._link.call(request)
 
 

@@ -27,9 +27,11 @@ class Place(NamedTuple):
     run_id: str
     keys: tuple[bytes, ...]
     lane: str
-    epoch: str
+    epoch: str | None
     rules: Rules
     numbered: bool
+    is_held: bool
+    """Begun with a lease or a reserve: a promise to other workers, which only Redis can keep."""
 
 
 class BaseTurn:
@@ -40,6 +42,7 @@ class BaseTurn:
         "advice",
         "attempt",
         "checkpoint",
+        "guarded",
         "lane",
         "last",
         "number",
@@ -53,6 +56,8 @@ class BaseTurn:
         """Counts from 1."""
         self.last = "last" in reply
         """No turn is left after this one."""
+        self.guarded = "unguarded" not in reply
+        """False if `on_unavailable="allow"` let it go ahead while Redis was away."""
         self.checkpoint: str | None = reply.get("checkpoint")
         """What the lane's latest turn to end with a checkpoint was given."""
         self.advice: list[Advice] = list(map(_advice, reply["advice"])) if "advice" in reply else []
@@ -71,8 +76,17 @@ class BaseTurn:
 
     def _call(self, script: str, report: dict[str, Any], read: Callable[[Reply], T]) -> Awaitable[T]:
         place = self._place
-        report["lane"], report["epoch"], report["number"] = place.lane, place.epoch, self.number
-        return place.link.call(Request(script, place.run_id, place.keys, report, read))
+        report["lane"], report["number"] = place.lane, self.number
+        if place.epoch:
+            report["epoch"] = place.epoch
+        if not self.guarded:
+            report.pop("results", None)  # its model could be told nothing, so it is charged but not judged
+        request = Request(script, place.run_id, place.keys, report, read)
+        request.may_wait, request.sender = not place.is_held, None if self.guarded else self
+        return place.link.call(request)
+
+    def _stand_for(self, admitted: Self) -> None:
+        self.number, self._place = admitted.number, admitted._place
 
     def _successor(self, reply: Reply) -> Self:
         attempt = self._attempt.successor(self.number)

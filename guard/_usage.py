@@ -1,7 +1,8 @@
 """What a model call spent."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -37,8 +38,11 @@ class Usage:
         return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
 
     @classmethod
-    def of(cls, response: object, *, cost: float | Decimal | None = None) -> "Usage":
-        """Read an OpenAI chat, OpenAI responses or Anthropic reply, as an object or a dict."""
+    def of(cls, response: object, *, cost: float | Decimal | None = None, price: bool = False) -> "Usage":
+        """Read an OpenAI chat, OpenAI responses or Anthropic reply, as an object or a dict.
+
+        Give its `cost`, or `price=True` to look that up by the reply's model, as `priced` does.
+        """
         usage = _part(response, "usage")
         is_chat = _part(usage, "prompt_tokens") is not None
         prompt, output = (
@@ -57,7 +61,46 @@ class Usage:
         if details is None and not is_chat:
             read = _part(usage, "cache_read_input_tokens") or 0
             written = _part(usage, "cache_creation_input_tokens") or 0
-        return cls(input_tokens, output_tokens, read, written, cost)
+        spent = cls(input_tokens, output_tokens, read, written, cost)
+        return (
+            spent.priced(_part(response, "model") or "", **_dearer_units(usage))
+            if price and cost is None
+            else spent
+        )
+
+    def priced(self, model: str, provider: str | None = None, **units: Any) -> "Usage":
+        """With its cost at list prices, from genai-prices, which also names any further `units`.
+
+        For an unknown model it stays unpriced, so that its tokens still count and `max_cost` refuses it.
+        """
+        try:
+            import genai_prices
+        except ImportError as error:
+            raise ImportError("prices need the `prices` extra of turnguard (genai-prices)") from error
+        usage = genai_prices.Usage(
+            input_tokens=self.tokens - self.output_tokens,
+            output_tokens=self.output_tokens,
+            cache_read_tokens=self.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens,
+            **units,
+        )
+        try:
+            return replace(self, cost=genai_prices.calc_price(usage, model, provider_id=provider).total_price)
+        except LookupError:
+            logging.getLogger("guard").warning(
+                "no price is known for model %r, so its usage is unpriced", model
+            )
+            return self
+
+
+def _dearer_units(usage: object) -> dict[str, Any]:
+    """The parts of a reply that cost more than its plain tokens."""
+    return {
+        "cache_write_1h_tokens": _part(_part(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
+        "web_searches": _part(_part(usage, "server_tool_use"), "web_search_requests"),
+        "input_audio_tokens": _part(_part(usage, "prompt_tokens_details"), "audio_tokens"),
+        "output_audio_tokens": _part(_part(usage, "completion_tokens_details"), "audio_tokens"),
+    }
 
 
 def _part(whole: object, name: str) -> Any:

@@ -36,6 +36,7 @@ end
 
 return function(turn)
   local results = request.results
+  if not results then return end -- the turn ran unguarded
   local shown = weigh(results)
   local made_progress = shown.discovery or shown.answer
   local supervising = others_advanced(made_progress)

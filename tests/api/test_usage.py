@@ -1,10 +1,11 @@
 import json
+import sys
 from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 
-from guard import Usage
+from guard import Guard, Policy, RunStopped, Usage
 
 REPLIES = {
     "chat, hidden reasoning": (
@@ -65,3 +66,40 @@ def test_a_reply_without_usage_is_no_silent_zero(reply):
 def test_bad_figures_are_refused_by_name(field, value):
     with pytest.raises((ValueError, TypeError), match=field):
         Usage(**{field: value})
+
+
+def test_a_reply_is_priced_with_its_cached_tokens_at_their_own_rate():
+    usage = {
+        "prompt_tokens": 1000,
+        "completion_tokens": 100,
+        "prompt_tokens_details": {"cached_tokens": 600, "audio_tokens": 0},
+    }
+    # Dollars a million: 2.50 in, 1.25 cached, 10 out.
+    assert Usage.of({"model": "gpt-4o-2024-08-06", "usage": usage}, price=True).cost == Decimal("0.00275")
+
+
+def test_long_cache_writes_and_searches_are_priced():
+    usage = {"input_tokens": 10, "output_tokens": 5, "cache_creation_input_tokens": 1000}
+    dearer = {
+        "cache_creation": {"ephemeral_1h_input_tokens": 1000},
+        "server_tool_use": {"web_search_requests": 2},
+    }
+    plain, full = (
+        Usage.of({"model": "claude-sonnet-4-5", "usage": it}, price=True) for it in (usage, usage | dearer)
+    )
+    assert (plain.cost, full.cost) == (Decimal("0.003855"), Decimal("0.026105"))
+
+
+@pytest.mark.parametrize("model", ["no-such-model", None])
+def test_an_unknown_model_is_unpriced_and_ends_a_run_with_a_dollar_budget(model, caplog):
+    usage = Usage.of({"model": model, "usage": {"input_tokens": 10, "output_tokens": 5}}, price=True)
+    assert usage == Usage(10, 5, cost=None)
+    assert "no price is known" in caplog.text
+    with pytest.raises(RunStopped, match="failed/unpriced"):
+        Guard.from_url("memory://").start("r", Policy(max_cost=1)).begin().charge(usage)
+
+
+def test_pricing_without_the_extra_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "genai_prices", None)
+    with pytest.raises(ImportError, match="`prices` extra"):
+        Usage(1).priced("gpt-4o")

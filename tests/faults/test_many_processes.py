@@ -1,9 +1,11 @@
 """Eight processes on one run."""
 
 import multiprocessing
+import time
 from collections import Counter
+from contextlib import suppress
 
-from guard import Guard, Policy, RunStopped, ToolResult, Usage
+from guard import Guard, Policy, RunStopped, ToolResult, TurnBusy, Usage
 
 WORKERS = 8
 
@@ -76,3 +78,31 @@ def test_a_stall_is_warned_of_once_before_it_stops_them_all(server):
     assert str(snapshot.verdict) == "stuck/no_progress"
     assert [item for report in told for item in report["advice"]] == [("no_progress", "read")]
     assert [event.kind for event in events] == ["started", "warning", "advice", "terminated"]
+
+
+def spend_within_a_hold(guard, start_line):
+    start_line.wait(30)
+    with suppress(RunStopped):
+        while True:
+            try:
+                turn = guard.run("shared").begin(reserve=Usage(500))
+            except TurnBusy:
+                time.sleep(0.01)
+            else:
+                time.sleep(0.1)  # the model call, while the others ask
+                turn.end([ToolResult("read", turn.number, "")], usage=Usage(500))
+
+
+def test_twenty_workers_that_reserve_spend_no_more_than_the_limit(server):
+    with Guard.from_url(server.url, timeout=10) as guard:
+        run = guard.start("shared", Policy(max_tokens=1000))
+        context = multiprocessing.get_context("fork")
+        start_line = context.Barrier(20)
+        workers = [context.Process(target=spend_within_a_hold, args=(guard, start_line)) for _ in range(20)]
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join(60)
+        snapshot = run.snapshot()
+    assert [worker.exitcode for worker in workers] == [0] * 20
+    assert (snapshot.turns, snapshot.tokens, str(snapshot.verdict)) == (2, 1000, "budget_exhausted/tokens")

@@ -1,0 +1,163 @@
+"""`on_unavailable="allow"`: a few turns go ahead while Redis is away, and are reported once it is back."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from threading import Lock, Thread
+from typing import Any, TypeVar
+
+from guard import _state
+from guard._errors import GuardError, GuardUnavailable, RunStopped
+from guard._link import Link, OnEvent, log
+from guard._protocol import Reply, Request, has_unconfirmed_verdict
+from guard._redis.server import Server
+
+T = TypeVar("T")
+
+REMEMBERED_RUNS = 100_000
+
+
+@dataclass(slots=True)
+class _Knowledge:
+    """What this process has heard of a run."""
+
+    verdict: Reply | None = None
+    no_turn_left: bool = False
+    numbers: dict[str, int] = field(default_factory=dict)
+    checkpoints: dict[str, str] = field(default_factory=dict)
+
+    def note(self, request: Request[Any], reply: Reply) -> None:
+        state = reply.get("state", {})
+        if "verdict" in state:
+            self.verdict = {"state": {name: state[name] for name in state if name.startswith("verdict")}}
+        elif reply["status"] == "turn":
+            self.verdict, self.no_turn_left = None, "last" in reply
+            self.numbers[request.lane] = max(reply["number"], self.numbers.get(request.lane, 0))
+        checkpoint = reply.get("checkpoint", request.fields.get("checkpoint"))
+        if checkpoint is not None:
+            self.checkpoints[request.lane] = checkpoint
+
+
+@dataclass(slots=True)
+class _Backlog:
+    """The calls that Redis has yet to hear, in order, each with the stand-in turn that it gave, if any."""
+
+    calls: dict[Request[Any], Any] = field(default_factory=dict)
+    turns: int = 0
+
+
+class LenientLink(Link):
+    def __init__(self, server: Server, prefix: str, on_event: OnEvent | None, most_turns: int) -> None:
+        super().__init__(server, prefix, on_event)
+        self._most_turns = most_turns
+        self._known: OrderedDict[str, _Knowledge] = OrderedDict()
+        self._backlogs: dict[str, _Backlog] = {}
+        self._reporter: Thread | None = None
+        self._lock = Lock()  # never held across I/O: two threads may send one call, as a resend is harmless
+
+    async def close(self) -> None:
+        if not await self._report_all():
+            log.error("Redis is still away, so the usage of unguarded turns is lost if this process ends")
+        await super().close()
+
+    async def _deliver(self, request: Request[T]) -> T:
+        try:
+            await self._report(request.run_id)
+            return await self._send(request)
+        except GuardUnavailable as error:
+            with self._lock:
+                return self._go_on_without(request, error)
+
+    async def _send(self, request: Request[T]) -> T:
+        request.renumber()
+        try:
+            return await super()._deliver(request)
+        finally:
+            if request.reply:
+                with self._lock:
+                    self._knowledge(request.run_id).note(request, request.reply)
+
+    def _knowledge(self, run_id: str) -> _Knowledge:
+        known = self._known.setdefault(run_id, _Knowledge())
+        self._known.move_to_end(run_id)
+        if len(self._known) > REMEMBERED_RUNS:
+            self._known.popitem(last=False)
+        return known
+
+    def _go_on_without(self, request: Request[T], error: GuardUnavailable) -> T:
+        known, begins_turn = self._knowledge(request.run_id), request.name in ("begin", "next")
+        if not request.may_wait:
+            raise error
+        backlog = self._backlogs.get(request.run_id, _Backlog())
+        may_begin = backlog.turns < self._most_turns and not (known.no_turn_left or known.verdict)
+        if request.name != "begin" or may_begin:  # all but a `begin` carry usage
+            self._keep(request, backlog)
+        if known.verdict and not has_unconfirmed_verdict(known.verdict):
+            raise RunStopped(request.run_id, _state.verdict(known.verdict["state"])) from error
+        # Only Redis gives verdicts, so `finish` has nothing to stand in with.
+        if known.verdict or request.name == "finish" or (begins_turn and not may_begin):
+            raise error
+
+        reply = self._stand_in(request, known) if begins_turn else {"status": "ok"}
+        known.note(request, reply)
+        result = backlog.calls[request] = request.read(reply)
+        if begins_turn:
+            backlog.turns += 1
+            log.warning("%r is unguarded (%d of %d): %s", result, backlog.turns, self._most_turns, error)
+        return result
+
+    @staticmethod
+    def _stand_in(request: Request[Any], known: _Knowledge) -> Reply:
+        number = known.numbers.get(request.lane, 0) + 1
+        if request.name == "begin":
+            number = request.fields.get("number", number)
+        elif "numbered" in request.fields:
+            number = request.fields["number"] + 1
+        turn = {"status": "turn", "unguarded": True, "number": number, "attempt": 1}
+        unknown_rules = {"epoch": None, "tools": "{}", "error_scopes": "{}"}
+        return {**turn, **unknown_rules, "checkpoint": known.checkpoints.get(request.lane)}
+
+    def _keep(self, request: Request[Any], backlog: _Backlog) -> None:
+        self._backlogs[request.run_id] = backlog
+        backlog.calls.setdefault(request)
+        if not (self._reporter and self._reporter.is_alive()):  # no thread survives a fork
+            self._reporter = Thread(target=self._report_when_back, name="turnguard-backlog", daemon=True)
+            self._reporter.start()
+
+    def _report_when_back(self) -> None:
+        """For a process that makes no further call on the run."""
+        while True:
+            time.sleep(self.server.patience / 2)
+            asyncio.run(self._report_all())
+            with self._lock:
+                if not self._backlogs:
+                    self._reporter = None
+                    return
+
+    async def _report_all(self) -> bool:
+        for run_id in list(self._backlogs):
+            with suppress(GuardError):
+                await self._report(run_id)
+        return not self._backlogs
+
+    async def _report(self, run_id: str) -> None:
+        while backlog := self._backlogs.get(run_id):
+            with self._lock:
+                if not backlog.calls:
+                    if self._backlogs.get(run_id) is backlog:
+                        del self._backlogs[run_id]
+                        log.warning("Redis is back, and has the unguarded calls of run %r", run_id)
+                    continue
+                request, stand_in = next(iter(backlog.calls.items()))
+            try:
+                admitted = await self._send(request)
+                if stand_in:
+                    stand_in._stand_for(admitted)
+            except (GuardError, ValueError) as error:
+                # A refusal is an answer: any usage is counted, and the run's next call hears of a verdict.
+                if type(error) in (GuardUnavailable, GuardError):
+                    raise
+            with self._lock:
+                backlog.calls.pop(request, None)

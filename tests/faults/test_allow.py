@@ -1,0 +1,117 @@
+"""`on_unavailable="allow"`, against a Redis that is killed or frozen and then comes back."""
+
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from guard import Guard, GuardUnavailable, Policy, RunStopped, ToolRule, Usage
+from tests.support.servers import RedisServer, wait_until
+from tests.support.turns import fresh, read, stopped
+
+
+@pytest.fixture
+def durable(tmp_path):
+    with RedisServer(tmp_path, "--appendonly", "yes", "--appendfsync", "always") as server:
+        yield server
+
+
+@pytest.fixture(params=["killed", "frozen"])
+def away(durable, request):
+    @contextmanager
+    def away():
+        if request.param == "killed":
+            durable.kill()
+            yield
+            durable.start()
+        else:
+            durable.process.send_signal(signal.SIGSTOP)
+            yield
+            durable.process.send_signal(signal.SIGCONT)
+
+    return away
+
+
+@pytest.fixture
+def lenient(durable, connect):
+    return connect(durable.url, timeout=0.3, on_unavailable="allow", max_unguarded_turns=3)
+
+
+@pytest.fixture
+def other(durable):
+    with Guard.from_url(durable.url) as guard:
+        yield guard.run("r")
+
+
+def test_a_few_turns_go_ahead_and_are_counted_once_afterwards(lenient, away, other, caplog):
+    run = lenient.start("r")
+    turn = run.begin()
+    with away():
+        turn.charge(Usage(1))
+        turn = turn.next([fresh()], usage=Usage(10))
+        turn.end([fresh()], usage=Usage(100), checkpoint="two")
+        turn = run.begin()
+        assert (turn.number, turn.guarded, turn.checkpoint) == (3, False, "two")
+        turn = turn.next([fresh()], usage=Usage(1000))
+        with pytest.raises(GuardUnavailable) as past_the_bound:
+            turn.next([fresh()], usage=Usage(10_000))
+    turn = past_the_bound.value.retry()
+    assert (turn.number, turn.guarded, turn.checkpoint) == (5, True, "two")
+    assert (other.snapshot().turns, other.snapshot().tokens) == (5, 11_111)
+    assert sum("is unguarded" in message for message in caplog.messages) == 3
+
+
+def test_usage_is_reported_with_no_further_call(lenient, away, other):
+    turn = lenient.start("r").begin()
+    with away(), pytest.raises(GuardUnavailable):
+        turn.next(usage=Usage(10)).finish(usage=Usage(5))
+    verdict = wait_until(lambda: other.snapshot().verdict, "the backlog")
+    assert (verdict.outcome, verdict.turns, verdict.tokens) == ("completed", 2, 15)
+
+
+def test_unguarded_spending_still_exhausts_the_budget_and_is_all_counted(lenient, away, other):
+    run = lenient.start("r", Policy(max_tokens=100))
+    turn = run.begin()
+    with away():
+        for _ in range(3):
+            turn = turn.next(usage=Usage(70))
+    assert stopped(turn.next, usage=Usage(70)).reason == "tokens"
+    assert other.snapshot().tokens == 280
+
+
+def test_a_turn_learns_its_true_number_and_the_rules_of_its_run(lenient, away, other):
+    run = lenient.start("r", Policy(tools={"read": ToolRule(poll=True)}))
+    other.begin().next([fresh()]).end([fresh()])
+    with away():
+        turn = run.begin()
+    for _ in range(9):
+        turn = turn.next([read()], usage=Usage(1))
+    assert (turn.number, turn.advice, other.snapshot().tokens) == (12, [], 9)
+
+
+@pytest.mark.parametrize("hear", [lambda run: run.snapshot(), lambda run: stopped(run.begin)])
+def test_no_turn_goes_past_a_verdict_that_was_heard(lenient, away, other, hear):
+    turn = lenient.start("r").begin()
+    verdict = other.stop()
+    hear(lenient.run("r"))
+    with away():
+        assert stopped(lenient.run("r").begin) == stopped(turn.next, usage=Usage(5)) == verdict
+    with pytest.raises(RunStopped):
+        turn.charge()
+    assert other.snapshot().tokens == 5
+
+
+def test_what_only_redis_can_promise_is_not_allowed(lenient, away):
+    run = lenient.start("r", Policy(max_turns=2))
+    leased, last = run.begin(lease=30), run.begin()
+    new = lenient.start("new")
+    with away():
+        for call in (leased.end, last.next, run.stop, lambda: new.begin(reserve=Usage(1))):
+            with pytest.raises(GuardUnavailable):
+                call()
+
+
+@pytest.mark.parametrize("option", [{"on_unavailable": "ignore"}, {"max_unguarded_turns": 0}])
+def test_bad_options_are_refused_by_name(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        Guard.from_url("memory://", **option)

@@ -1,0 +1,35 @@
+"""Any key but `state` can go, at any point of a run: no crash, no refund, no reopening."""
+
+import pytest
+
+from guard import Usage
+from tests.support.turns import failure, fresh, read, start, stopped
+
+
+@pytest.mark.parametrize("part", ["ledger", "turns", "events", "holds"])
+@pytest.mark.parametrize("at", [*range(8), "every step"])
+def test_a_run_outlives_a_key(guard, store, part, at):
+    run, turns = start(guard, max_tokens=1000, ledger_size=2), {}
+    steps = [
+        (0, lambda: turns.update(held=run.begin(1, lane="sub", lease=30, reserve=Usage(300)))),
+        (0, lambda: turns.update(main=run.begin().next([fresh(), failure(), read()]))),
+        (100, lambda: turns["main"].charge(Usage(100))),
+        (100, lambda: turns.update(main=turns["main"].next([read(), fresh()], usage=Usage(100)))),
+        (0, lambda: turns["held"].renew()),
+        (50, lambda: turns["held"].end([fresh()], usage=Usage(50), checkpoint="saved")),
+        (0, lambda: run.begin(lane="sub", reserve=Usage(400)).release()),
+        (1000, lambda: stopped(turns["main"].end, [fresh()], usage=Usage(1000))),
+    ]
+    reported = 0
+    for index, (tokens, step) in enumerate(steps):
+        step()
+        reported += tokens
+        if at in (index, "every step"):
+            store.delete(f"guard:{{r}}:{part}")
+        assert run.snapshot().tokens >= reported
+
+    snapshot = run.snapshot()
+    # Without its record, an open turn's earlier charge is counted again: the safe side.
+    assert snapshot.tokens == 1250 + 100 * (part == "turns" and at in (2, "every step"))
+    assert (snapshot.turns, snapshot.lanes["sub"].checkpoint) == (5, "saved")
+    assert stopped(run.begin, 1) == stopped(guard.start("r").begin) == snapshot.verdict
