@@ -1,0 +1,1 @@
+"""Faults under load, on real servers and workers."""
