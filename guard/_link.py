@@ -6,12 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from redis.exceptions import ConnectionError, NoScriptError
+from redis.exceptions import NoScriptError
 
+from guard import _state
 from guard._errors import GuardUnavailable
 from guard._keys import KeySpace
-from guard._models import Event
+from guard._models import Event, EventKind
 from guard._protocol import Reply, Request, has_unconfirmed_verdict
+from guard._redis.faults import Setback
 from guard._redis.server import Server, Trip
 from guard._scripts import script
 
@@ -42,17 +44,18 @@ class Link:
     async def _deliver(self, request: Request[T]) -> T:
         reply = await self.server.persist(partial(self._evaluate, request))
         while request.events:
-            await self._announce(request.events.pop(0))
+            if not _is_undone(event := request.events.pop(0), reply):
+                await self._announce(event)
         return request.result(reply)
 
     async def _evaluate(self, request: Request[T], trip: Trip) -> Reply:
         key = request.keys[0]
         while True:
             try:
-                [raw] = await trip.send(key, request.command())
+                raw = await trip.send(key, request.command())
             except NoScriptError:
                 # EVAL caches the script as well, and needs only this server to be up.
-                [raw] = await trip.send(key, request.command(with_source=True))
+                raw = await trip.send(key, request.command(with_source=True))
             reply = request.decode(raw)
             if not has_unconfirmed_verdict(reply):
                 return reply
@@ -60,12 +63,16 @@ class Link:
             await self._confirm(key, trip)
 
     async def _confirm(self, state_key: bytes, trip: Trip) -> None:
-        wait_ms = max(1, round(200 * self.server.patience))
-        mark = ("EVAL", script("confirm").source, 1, state_key)
-        is_required, replicas = await trip.send(state_key, mark, ("WAIT", 1, wait_ms))
-        if is_required and not replicas:
-            raise ConnectionError("no replica has confirmed the verdict")
-        await trip.send(state_key, ("HDEL", state_key, "verdict_unconfirmed"))
+        primary, expected = await self.server.topology.replicas(state_key, trip.ask)
+        confirm = ("EVAL", script("confirm").source, 1, state_key)
+        unconfirmed = await trip.ask(primary, confirm)
+        if unconfirmed and (needed := max(expected, unconfirmed[1])):
+            wait = ("WAIT", needed, max(1, round(200 * self.server.patience)))
+            unconfirmed, confirmations = await trip.exchange(primary, (confirm, wait))
+            if unconfirmed and confirmations < needed:
+                raise Setback(f"has a verdict that only {confirmations} of {needed} replicas have confirmed")
+        if unconfirmed:
+            await trip.ask(primary, (*confirm, unconfirmed[0]))
 
     async def _announce(self, event: Event) -> None:
         if self._on_event:
@@ -75,3 +82,11 @@ class Link:
                     await pending
             except Exception:
                 log.exception("on_event failed for the %s event of run %r", event.kind, event.run_id)
+
+
+def _is_undone(event: Event, reply: Reply) -> bool:
+    """Whether an earlier try brought this event for a verdict that a failover has since lost."""
+    if event.kind != EventKind.TERMINATED:
+        return False
+    state = reply.get("state", {})
+    return "verdict" not in state or _state.verdict(state).at != event.at

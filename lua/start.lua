@@ -12,6 +12,8 @@ local function create(format)
   redis.call('HLEN', store.LEDGER)
   redis.call('HLEN', store.TURNS)
   redis.call('ZCARD', store.HOLDS)
+  redis.call('LLEN', store.EVENTS)
+  require('permissions')()
   store.stage('DEL', store.LEDGER, store.TURNS, store.EVENTS, store.HOLDS)
 
   store.set('format', format)

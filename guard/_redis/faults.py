@@ -7,7 +7,13 @@ from guard._errors import GuardError
 # Redis 6.2 wraps an error inside a script in prose of its own, so the text is all there is to go by.
 _LASTING = {
     ("wrongtype",): "a key of this run's name holds another type of value; use another prefix or id",
-    ("noperm", "no permissions", "can't run this command", "can't access"): "this user lacks a permission",
+    (
+        "noperm",
+        "no permissions",
+        "can't run this command",
+        "can't access",
+        "acl failure",
+    ): "this user lacks a permission",
     ("cluster support disabled",): "it is not a cluster; use a redis:// URL",
 }
 _PASSING = {
@@ -24,8 +30,14 @@ _PASSING = {
 }
 
 
+class Setback(exceptions.RedisError):
+    """A passing fault that the guard found itself. Its text follows the server's name."""
+
+
 def passing_cause(error: Exception, server: str) -> str:
     """Raises `GuardError` if the fault will not pass."""
+    if isinstance(error, Setback):
+        return str(error)
     text = str(error).lower()
     if isinstance(error, exceptions.AuthenticationError | exceptions.AuthenticationWrongNumberOfArgsError):
         raise GuardError(f"Redis ({server}) refused the user name or password: {error}") from error

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import count
 from typing import Any, TypeVar
 
-from redis.exceptions import AskError, ConnectionError, MovedError, RedisError
+from redis.exceptions import AskError, MovedError, RedisError
 
 from guard._errors import GuardUnavailable
 from guard._redis.faults import passing_cause
@@ -39,21 +39,16 @@ class Trip:
     async def ask(self, node: Node, command: Command) -> Any:
         return (await self.exchange(node, [command]))[0]
 
-    async def send(self, key: bytes, command: Command, *following: Command) -> list[Any]:
-        """Send a command about `key` to the server that has it, and any more on the same connection."""
+    async def send(self, key: bytes, command: Command) -> Any:
+        """Send a command about `key` to the server that has it."""
         if self.asked:
-            return (await self.exchange(self.asked, [("ASKING",), command, *following]))[1:]
-        node = self.server.topology.known(key) or await self._locate(key)
-        return await self.exchange(node, (command, *following))
+            return (await self.exchange(self.asked, [("ASKING",), command]))[1]
+        topology = self.server.topology
+        node = topology.known(key) or await topology.locate(key, self.ask)
+        return (await self.exchange(node, (command,)))[0]
 
     async def primaries(self) -> list[Node]:
         return await self.server.topology.primaries(self.ask)
-
-    async def _locate(self, key: bytes) -> Node:
-        await self.primaries()
-        if node := self.server.topology.known(key):
-            return node
-        raise ConnectionError("no node serves this run's slot")
 
 
 class Server:

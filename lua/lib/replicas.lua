@@ -1,13 +1,19 @@
--- Whether a replica follows this primary, and so could be promoted without our last writes.
+-- Whether a replica could be promoted without this primary's last writes.
 
--- Returns true or false, or nil if this user may not ask.
-local function attached()
+local function replication()
   local info = redis.pcall('INFO', 'replication')
-  if type(info) == 'string' then
-    return info:find('state=online', 1, true) ~= nil
-  elseif info.err:lower():find('unknown') then
-    return false -- fakeredis
-  end
+  if type(info) == 'string' then return info end
+  if info.err:lower():find('unknown') then return '' end -- fakeredis
+  return redis.call('INFO', 'replication') -- raises the refusal
 end
 
-return { attached = attached }
+-- A replica follows this primary, or did lately: the one that has just left may be the new primary.
+local function attached()
+  return replication():find('repl_backlog_active:1', 1, true) ~= nil
+end
+
+local function online()
+  return replication():find('state=online', 1, true) ~= nil
+end
+
+return { attached = attached, online = online }

@@ -1,0 +1,1 @@
+"""The guard on real clusters, Sentinels, replicas and ailing servers."""

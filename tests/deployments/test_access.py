@@ -1,0 +1,84 @@
+import pytest
+
+from guard import GuardError, Policy, Usage
+from tests.support.docs import ROOT, blocks
+from tests.support.servers import dump, keys_without_ttl
+from tests.support.turns import failure, fresh
+
+[RECIPE] = map(str.split, blocks(ROOT / "docs/deployment.md", "redis"))
+
+
+def as_user(deployment, *changes):
+    """The URL of the documented user."""
+    for server in deployment.servers:
+        if server not in getattr(deployment, "sentinels", ()):
+            server.ask(*RECIPE, *changes)
+    return deployment.url.replace("//", "//turnguard:PASSWORD@")
+
+
+def refused(match, call, *args):
+    with pytest.raises(GuardError, match=match) as caught:
+        call(*args)
+    assert type(caught.value) is GuardError  # which is raised without a second try
+    return str(caught.value)
+
+
+def test_the_documented_user_can_make_every_call(deploy, kind, connect, name):
+    deployment = deploy(kind)
+    guard = connect(as_user(deployment) + ("" if kind == "cluster" else "/1"))
+    run = guard.start(name, Policy(ledger_size=2), {"test": name})
+    turn = run.begin(1, lease=5, reserve=Usage(10))
+    run.begin(lane="other", reserve=Usage(10)).release()
+    turn.charge(Usage(1))
+    turn.renew()
+    turn.end([fresh(), fresh(), fresh(), failure()], checkpoint="saved")
+    run.hand_off(1)
+    run.pause()
+    run.resume()
+    run.steer()
+    run.extend(max_turns=1000)
+    assert run.begin().next([fresh()]).finish() == run.stop()
+    assert run.events()[-1].kind == "terminated"
+    assert [snapshot.tokens for snapshot in guard.runs({"test": name})] == [1]
+
+
+def test_the_documented_user_is_kept_to_the_prefix(deploy, connect):
+    deployment = deploy("server")
+    refused("lacks a permission", connect(as_user(deployment), prefix="other").start, "r")
+    with deployment.primary.client(username="turnguard", password="PASSWORD") as client:
+        assert client.eval("return redis.call('PUBLISH', 'guard:events', '')", 0) == 0
+
+
+def test_the_recipe_has_every_command_of_the_scripts():
+    scripts = "".join(path.read_text() for path in (ROOT / "lua").rglob("*.lua"))
+    calls = [call for opening in ("call('", "stage('") for call in scripts.split(opening)[1:]]
+    assert {"+" + call.partition("'")[0].lower() for call in calls} <= set(RECIPE)
+
+
+@pytest.mark.parametrize("command", "hset hdel del pexpire rpush ltrim zadd zrem info time".split())
+def test_a_missing_permission_leaves_nothing_behind(deploy, connect, command):
+    deployment = deploy("server")
+    guard = connect(as_user(deployment, f"-{command}") + "/2")
+    refused("lacks a permission", guard.start, "r")
+    assert deployment.primary.client(db=2).keys() == []
+
+
+@pytest.mark.parametrize("login", [":wrong-word@", "nobody:wrong-word@", ""])
+def test_wrong_credentials(deploy, kind, connect, login):
+    guard = connect(deploy(kind, secured=True).url.replace(":hunter2@", login))
+    assert "wrong-word" not in refused("refused the user name or password", guard.start, "r")
+
+
+def test_an_untrusted_certificate(deploy, kind, connect):
+    url = deploy(kind, secured=True).url.partition("?")[0]
+    refused("certificate that is not trusted", connect(url).start, "r")
+
+
+@pytest.mark.parametrize("part", ["state", "ledger", "turns", "events", "holds"])
+def test_a_key_of_another_type_is_left_alone(server, connect, part):
+    key = f"guard:{{r}}:{part}"
+    with server.client(decode_responses=True) as client:
+        client.set(key, "a stranger's")
+        refused("another type", connect(server.url).start, "r")
+        assert (dump(client), keys_without_ttl(client)) == ({key: "a stranger's"}, [key])
+        client.delete(key)
