@@ -17,7 +17,7 @@ def test_a_run_outlives_a_key(guard, store, part, at):
         (100, lambda: turns.update(main=turns["main"].next([read(), fresh()], usage=Usage(100)))),
         (0, lambda: turns["held"].renew()),
         (50, lambda: turns["held"].end([fresh()], usage=Usage(50), checkpoint="saved")),
-        (0, lambda: run.begin(lane="sub", reserve=Usage(400)).release()),
+        (0, lambda: run.begin(lane="sub", reserve=Usage(300)).release()),
         (1000, lambda: stopped(turns["main"].end, [fresh()], usage=Usage(1000))),
     ]
     reported = 0
