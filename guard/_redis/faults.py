@@ -4,6 +4,8 @@ from redis import exceptions
 
 from guard._errors import GuardError
 
+SILENT = "did not answer in time"
+
 # Redis 6.2 wraps an error inside a script in prose of its own, so the text is all there is to go by.
 _LASTING = {
     ("wrongtype",): "a key of this run's name holds another type of value; use another prefix or id",
@@ -44,7 +46,7 @@ def passing_cause(error: Exception, server: str) -> str:
     if "certificate verify failed" in text:
         raise GuardError(f"Redis ({server}) has a certificate that is not trusted: {error}") from error
     if isinstance(error, TimeoutError | exceptions.TimeoutError):
-        return "did not answer in time"
+        return SILENT
     if isinstance(error, exceptions.AskError):
         return "has moved this run to another shard"
     for signs, meaning in _LASTING.items():

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from redis.exceptions import AskError, MovedError, RedisError
 
 from guard._errors import GuardUnavailable
-from guard._redis.faults import passing_cause
+from guard._redis.faults import SILENT, passing_cause
 from guard._redis.topology import Topology
 from guard._redis.wire import AsyncWire, BlockingWire, Command, Node, Wire
 
@@ -63,17 +63,20 @@ class Server:
 
     async def persist(self, work: Callable[[Trip], Awaitable[T]]) -> T:
         """Do `work`, which must be safe to repeat, until it succeeds."""
-        trip = Trip(self)
+        trip, fault = Trip(self), ""
         for tries in count():
             try:
                 return await work(trip)
             except (RedisError, OSError) as error:
                 name = trip.last_node.name if trip.last_node else self.topology.name
                 cause = passing_cause(error, name)
+                # A try that the deadline cut short says less than the one before it.
+                if not (fault and cause == SILENT and time.monotonic() >= trip.deadline):
+                    fault = f"Redis ({name}) {cause}"
                 self._reroute(trip, error)
                 pause = random.uniform(0.5, 1) * min(0.005 * 2**tries, 0.2) if tries else 0
                 if time.monotonic() + pause + 0.05 * self.patience >= trip.deadline:
-                    raise GuardUnavailable(f"Redis ({name}) {cause}") from error
+                    raise GuardUnavailable(fault) from error
             await self.wire.sleep(pause)
         raise AssertionError
 

@@ -55,7 +55,9 @@ def test_the_recipe_has_every_command_of_the_scripts():
     assert {"+" + call.partition("'")[0].lower() for call in calls} <= set(RECIPE)
 
 
-@pytest.mark.parametrize("command", "hset hdel del pexpire rpush ltrim zadd zrem info time".split())
+@pytest.mark.parametrize(
+    "command", ["hset", "hdel", "del", "pexpire", "rpush", "ltrim", "zadd", "zrem", "info", "time"]
+)
 def test_a_missing_permission_leaves_nothing_behind(deploy, connect, command):
     deployment = deploy("server")
     guard = connect(as_user(deployment, f"-{command}") + "/2")

@@ -22,6 +22,8 @@ def down(server):
 
 @contextmanager
 def loading(server):
+    if not server.ask("CONFIG", "GET", "loading-process-events-interval-bytes"):
+        pytest.skip("Redis 6.2 answers while it loads only if there is a lot to load")
     server.ask(
         "EVAL", "redis.call('SELECT', 1) for i = 1, 3000 do redis.call('SET', i, ARGV[1]) end", 0, "x" * 999
     )

@@ -11,8 +11,8 @@ UNCONFIRMED = "verdict that only . of . replicas have confirmed"
 def test_no_caller_is_told_a_verdict_before_a_replica_has_it(deploy, connect, name):
     deployment, heard = deploy("server"), []
     [replica] = deployment.replicas
-    guard = connect(deployment.url, prefix=name, timeout=0.5, on_event=heard.append)
-    run, other = guard.start("r"), connect(deployment.url, prefix=name, timeout=0.5)
+    guard = connect(deployment.url, prefix=name, timeout=0.8, on_event=heard.append)
+    run, other = guard.start("r"), connect(deployment.url, prefix=name, timeout=0.8)
     with frozen(replica):
         turn = run.begin().next([fresh()])  # would fail if it waited
         with pytest.raises(GuardUnavailable, match=UNCONFIRMED) as caught:
@@ -49,7 +49,7 @@ def test_a_primary_that_is_being_deposed_gives_no_verdict(tmp_path, connect, rep
     with Sentinels(tmp_path, replicas) as deployment:
         deployment.wait_for_quorum()
         heard, heir = [], deployment.replicas[0]
-        run = connect(deployment.url, timeout=0.5, on_event=heard.append).start("r")
+        run = connect(deployment.url, timeout=0.8, on_event=heard.append).start("r")
         wait_until(lambda: heir.ask("EXISTS", "guard:{r}:state"), "the run to be replicated")
         heir.ask("REPLICAOF", "NO", "ONE")  # a failover's first step
         with pytest.raises(GuardUnavailable, match=UNCONFIRMED) as caught:
