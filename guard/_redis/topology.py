@@ -95,7 +95,7 @@ class Sentinels(_Discovered):
         primary, (rows,) = await self._look_up(ask, ("SENTINEL", "REPLICAS", self._service))
         replicas = [dict(zip(row[::2], row[1::2], strict=True)) for row in rows]
         return primary, sum(
-            not {b"s_down", b"disconnected"} & set(replica[b"flags"].split(b","))
+            b"s_down" not in replica[b"flags"]  # not "disconnected", which one is as it is promoted
             and replica[b"master-host"] != b"?"  # a deposed primary, not yet demoted
             and self.node((replica[b"ip"].decode(), int(replica[b"port"]))) is not primary
             for replica in replicas

@@ -28,6 +28,9 @@ T = TypeVar("T")
 Command = tuple[Any, ...]
 
 MOST_CONNECTIONS = 64
+# Each connection made allows one more. A TLS connection costs as much as hundreds of calls, so a burst that
+# opened them all at once would spend its whole timeout on that.
+FIRST_CONNECTIONS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,12 @@ class _BlockingPool:
     def __init__(self) -> None:
         self.idle: list[Any] = []
         self.permits: queue.SimpleQueue[None] = queue.SimpleQueue()  # a semaphore, but in C
-        for _ in range(MOST_CONNECTIONS):
+        self._more = iter(range(FIRST_CONNECTIONS, MOST_CONNECTIONS))
+        for _ in range(FIRST_CONNECTIONS):
+            self.permits.put(None)
+
+    def grow(self) -> None:
+        if next(self._more, None):
             self.permits.put(None)
 
     def take(self) -> Any:
@@ -100,7 +108,8 @@ class BlockingWire:
             raise TimeoutError from None
         connection = None
         try:
-            connection = (is_usual and pool.take()) or node.connection(
+            kept = is_usual and pool.take()
+            connection = kept or node.connection(
                 self._usual_wait if is_usual else wait, redis.retry.Retry(NoBackoff(), 0)
             )
             connection.send_packed_command([b"".join(map(pack_command, commands))], False)
@@ -109,6 +118,8 @@ class BlockingWire:
                 pool.idle.append(connection)
             else:
                 connection.disconnect()
+            if not kept:
+                pool.grow()
         except BaseException:
             if connection:
                 connection.disconnect()
@@ -150,7 +161,19 @@ if hasattr(os, "register_at_fork"):
 class _AsyncPool:
     def __init__(self) -> None:
         self.idle: list[Any] = []
-        self.permits = asyncio.Semaphore(MOST_CONNECTIONS)
+        self.permits = asyncio.Semaphore(FIRST_CONNECTIONS)
+        self._more = iter(range(FIRST_CONNECTIONS, MOST_CONNECTIONS))
+        self._tls: Any = None
+
+    def connection(self, node: Node) -> Any:
+        connection = node.connection(None, redis.asyncio.retry.Retry(NoBackoff(), 0))
+        if hasattr(connection, "ssl_context"):  # shared, as loading certificates blocks the event loop
+            self._tls = connection.ssl_context = self._tls or connection.ssl_context
+        return connection
+
+    def grow(self) -> None:
+        if next(self._more, None):
+            self.permits.release()
 
     async def drop_idle(self) -> None:
         while self.idle:
@@ -171,12 +194,13 @@ class AsyncWire:
             self._loops[loop] = defaultdict(_AsyncPool), closer
             await anext(closer)
         pool = self._loops[loop][0][node]
-        async with asyncio.timeout(wait), pool.permits:
-            connection = (
-                pool.idle.pop()
-                if pool.idle
-                else node.connection(None, redis.asyncio.retry.Retry(NoBackoff(), 0))
-            )
+        # Half of the wait is kept for the reply: to time out in flight costs a connection.
+        reserved = wait / 2 if wait and pool.permits.locked() else 0
+        async with asyncio.timeout(wait and wait - reserved) as timer, pool.permits:
+            if reserved:
+                timer.reschedule((timer.when() or 0) + reserved)
+            is_new = not pool.idle
+            connection = pool.connection(node) if is_new else pool.idle.pop()
             try:
                 await connection.send_packed_command(b"".join(map(pack_command, commands)), False)
                 replies = [await self._read(connection) for _ in commands]
@@ -185,6 +209,8 @@ class AsyncWire:
                 await pool.drop_idle()
                 raise
             pool.idle.append(connection)
+            if is_new:
+                pool.grow()
         return _checked(replies)
 
     @staticmethod

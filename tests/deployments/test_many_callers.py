@@ -12,16 +12,13 @@ secured = pytest.mark.parametrize("secured", [False, True], ids=["open", "tls-an
 
 @secured
 def test_a_thousand_asyncio_calls_at_once(deploy, kind, secured, name):
-    async def play(guard, number):
-        turn = await (await guard.start(str(number))).begin()
-        return (await turn.finish(usage=Usage(number))).tokens
-
     async def main():
-        async with AsyncGuard.from_url(url, prefix=name) as guard:
-            return await asyncio.gather(*(play(guard, number) for number in range(1000)))
+        async with AsyncGuard.from_url(url) as guard:
+            run = await guard.start(name, Policy(max_turns=1000))
+            return await asyncio.gather(*(run.begin() for _ in range(1000)))
 
     url = deploy(kind, secured).url
-    assert asyncio.run(main()) == list(range(1000))
+    assert sorted(turn.number for turn in asyncio.run(main())) == list(range(1, 1001))
 
 
 @secured
