@@ -9,9 +9,11 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from random import Random
 
 import pytest
+import redis
 from kombu.exceptions import OperationalError
 
 from guard import GuardUnavailable
@@ -28,7 +30,7 @@ SIZE = FULL if os.environ.get("CHAOS_FULL") == "1" else SHORT
 WORKERS = 4
 RUNS_AT_ONCE = 30
 LOST_REPLIES = 0.04
-RESEND_AFTER = 20
+RESEND_AFTER = 3
 
 
 @pytest.mark.chaos
@@ -69,16 +71,16 @@ def test_every_promise_holds_on_a_fleet_under_faults(tmp_path, capsys):
     for action in "child kill", "duplicate", *(["worker kill"] if SIZE is FULL else []):
         assert {fault.point for fault in faults if fault.action == action} == set(POINTS), action
     # Kombu has one popped message in hand in each worker, and loses it only with the worker or Redis.
-    explicable = figures["worker kill"] + WORKERS * figures["restart"]
-    assert figures["messages lost by the broker"] <= explicable
-    assert figures["runs resent"] <= min(explicable, len(runs) // 5)
+    lost = figures["messages lost by the broker"]
+    assert lost <= figures["worker kill"] + WORKERS * figures["restart"]
+    assert figures["resends"] <= lost + WORKERS  # a message in hand looks lost for a moment
 
 
 def play(task, runs, outages, server, fleet):
     """Return once every run has its verdict, or the time is up."""
     deadline, outages = time.monotonic() + SIZE.seconds, list(outages)
     with ThreadPoolExecutor(RUNS_AT_ONCE) as producers:
-        waits = [producers.submit(produce, task, run_id, *runs[run_id], deadline) for run_id in runs]
+        waits = [producers.submit(produce, task, server, run_id, *runs[run_id], deadline) for run_id in runs]
         while not all(wait.done() for wait in waits):
             keep_staffed(fleet)
             if outages and task.record.count("attempt") >= outages[0][0]:
@@ -90,10 +92,18 @@ def play(task, runs, outages, server, fleet):
     assert {worker.process.poll() for worker in fleet.workers} <= {None, -signal.SIGKILL}, "a worker gave up"
 
 
-def produce(task, run_id, name, faults, deadline):
+def produce(task, server, run_id, name, faults, deadline):
     run = patiently(lambda: task.guard.start(run_id, SCRIPTS[name].policy))
     started = patiently(lambda: task.start(run, name, faults))
     task.record.note(run_id, "waiting")
+
+    def resend_unless_merely_slow():
+        """A spare message could carry on a run that the protocol drops."""
+        with suppress(redis.RedisError), server.client() as client:
+            if stays_absent(client, run_id) and not run.snapshot().verdict:
+                task.start(run, name, faults)
+
+    started = replace(started, _resend=resend_unless_merely_slow)
     with suppress(TimeoutError):  # the judge names the run
         verdict = started.wait(max(0, deadline - time.monotonic()), resend_after=RESEND_AFTER)
         task.record.note(run_id, "told", verdict=verdict.model_dump(mode="json"))
@@ -134,6 +144,16 @@ def is_drained(client):
     return True
 
 
+def stays_absent(client, run_id):
+    """For 5 s, as a busy worker can take seconds to record a message that it has popped."""
+    for _ in range(20):
+        time.sleep(0.25)
+        queued, unacknowledged = client.pipeline().lrange("celery", 0, -1).hvals("unacked").execute()
+        if any(f"'{run_id}'".encode() in message for message in queued + unacknowledged):
+            return False
+    return True
+
+
 def tally(notes, faults):
     runs = [of_run for run_id, of_run in notes.items() if run_id]
     kinds = Counter(note.kind for of_run in runs for note in of_run)
@@ -148,5 +168,5 @@ def tally(notes, faults):
         "usage reports acknowledged": sum(len(acknowledged) for acknowledged, _ in reports),
         "usage reports unanswered": sum(len(unanswered) for _, unanswered in reports),
         "messages lost by the broker": sum(len(judge.unhandled(of_run)) for of_run in runs),
-        "runs resent": sum(bool(judge.resends(of_run)) for of_run in runs),
+        "resends": sum(len(judge.resends(of_run)) for of_run in runs),
     }
