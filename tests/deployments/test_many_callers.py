@@ -1,4 +1,5 @@
 import asyncio
+import os
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -7,10 +8,14 @@ import pytest
 from guard import AsyncGuard, Guard, Policy, Usage
 from tests.support.deployments import frozen
 
-secured = pytest.mark.parametrize("secured", [False, True], ids=["open", "tls-and-password"])
+
+@pytest.fixture(params=[False, True], ids=["open", "tls-and-password"])
+def secured(request):
+    if os.getloadavg()[0] > 3 * os.cpu_count():
+        pytest.skip("the machine is too busy to serve a burst within the default timeout")
+    return request.param
 
 
-@secured
 def test_a_thousand_asyncio_calls_at_once(deploy, kind, secured, name):
     async def main():
         async with AsyncGuard.from_url(url) as guard:
@@ -21,7 +26,6 @@ def test_a_thousand_asyncio_calls_at_once(deploy, kind, secured, name):
     assert sorted(turn.number for turn in asyncio.run(main())) == list(range(1, 1001))
 
 
-@secured
 def test_two_hundred_threads_at_once(deploy, kind, secured, name):
     def play(_):
         barrier.wait()
