@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from itertools import count
 from typing import Any, TypeVar
 
 from redis.exceptions import AskError, MovedError, RedisError
@@ -11,7 +10,7 @@ from redis.exceptions import AskError, MovedError, RedisError
 from guard._errors import GuardUnavailable
 from guard._redis.faults import SILENT, passing_cause
 from guard._redis.topology import Topology
-from guard._redis.wire import AsyncWire, BlockingWire, Command, Node, Wire
+from guard._redis.wire import AsyncWire, BlockingWire, Command, Crowded, Node, Wire
 
 T = TypeVar("T")
 
@@ -63,10 +62,12 @@ class Server:
 
     async def persist(self, work: Callable[[Trip], Awaitable[T]]) -> T:
         """Do `work`, which must be safe to repeat, until it succeeds."""
-        trip, fault = Trip(self), ""
-        for tries in count():
+        trip, fault, tries = Trip(self), "", 0
+        while True:
             try:
                 return await work(trip)
+            except Crowded:
+                trip = Trip(self)  # the timeout is for Redis, not for a queue of our own that is moving
             except (RedisError, OSError) as error:
                 name = trip.last_node.name if trip.last_node else self.topology.name
                 cause = passing_cause(error, name)
@@ -77,8 +78,8 @@ class Server:
                 pause = random.uniform(0.5, 1) * min(0.005 * 2**tries, 0.2) if tries else 0
                 if time.monotonic() + pause + 0.05 * self.patience >= trip.deadline:
                     raise GuardUnavailable(fault) from error
-            await self.wire.sleep(pause)
-        raise AssertionError
+                tries += 1
+                await self.wire.sleep(pause)
 
     def _reroute(self, trip: Trip, error: Exception) -> None:
         trip.asked = None

@@ -33,6 +33,10 @@ MOST_CONNECTIONS = 64
 FIRST_CONNECTIONS = 4
 
 
+class Crowded(Exception):
+    """No connection came free in time, though Redis was answering this guard's other callers."""
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     """One server, and the redis-py connection class and settings that reach it."""
@@ -70,6 +74,7 @@ def complete(call: Coroutine[Any, Any, T]) -> T:
 class _BlockingPool:
     def __init__(self) -> None:
         self.idle: list[Any] = []
+        self.answers = 0
         self.permits: queue.SimpleQueue[None] = queue.SimpleQueue()  # a semaphore, but in C
         self._more = iter(range(FIRST_CONNECTIONS, MOST_CONNECTIONS))
         for _ in range(FIRST_CONNECTIONS):
@@ -102,10 +107,11 @@ class BlockingWire:
         pool, is_usual = self._pools[node], wait == self._usual_wait
         if pool.permits.empty() and wait is not None:
             wait /= 2  # half to queue, half for the reply
+        answers = pool.answers
         try:
             pool.permits.get(timeout=wait)
         except queue.Empty:
-            raise TimeoutError from None
+            raise (Crowded if pool.answers != answers else TimeoutError) from None
         connection = None
         try:
             kept = is_usual and pool.take()
@@ -114,6 +120,7 @@ class BlockingWire:
             )
             connection.send_packed_command([b"".join(map(pack_command, commands))], False)
             replies = [self._read(connection) for _ in commands]
+            pool.answers += 1
             if is_usual:
                 pool.idle.append(connection)
             else:
@@ -161,6 +168,7 @@ if hasattr(os, "register_at_fork"):
 class _AsyncPool:
     def __init__(self) -> None:
         self.idle: list[Any] = []
+        self.answers = 0
         self.permits = asyncio.Semaphore(FIRST_CONNECTIONS)
         self._more = iter(range(FIRST_CONNECTIONS, MOST_CONNECTIONS))
         self._tls: Any = None
@@ -174,6 +182,14 @@ class _AsyncPool:
     def grow(self) -> None:
         if next(self._more, None):
             self.permits.release()
+
+    async def queue(self, wait: float) -> None:
+        answers = self.answers
+        try:
+            async with asyncio.timeout(wait):
+                await self.permits.acquire()
+        except TimeoutError:
+            raise (Crowded if self.answers != answers else TimeoutError) from None
 
     async def drop_idle(self) -> None:
         while self.idle:
@@ -194,23 +210,27 @@ class AsyncWire:
             self._loops[loop] = defaultdict(_AsyncPool), closer
             await anext(closer)
         pool = self._loops[loop][0][node]
-        # Half of the wait is kept for the reply: to time out in flight costs a connection.
-        reserved = wait / 2 if wait and pool.permits.locked() else 0
-        async with asyncio.timeout(wait and wait - reserved) as timer, pool.permits:
-            if reserved:
-                timer.reschedule((timer.when() or 0) + reserved)
-            is_new = not pool.idle
-            connection = pool.connection(node) if is_new else pool.idle.pop()
-            try:
+        if pool.permits.locked() and wait is not None:
+            wait /= 2  # half to queue, half for the reply
+            await pool.queue(wait)
+        else:
+            await pool.permits.acquire()
+        is_new = not pool.idle
+        connection = pool.connection(node) if is_new else pool.idle.pop()
+        try:
+            async with asyncio.timeout(wait):
                 await connection.send_packed_command(b"".join(map(pack_command, commands)), False)
                 replies = [await self._read(connection) for _ in commands]
-            except BaseException:
-                pool.idle.append(connection)
-                await pool.drop_idle()
-                raise
+        except BaseException:
             pool.idle.append(connection)
-            if is_new:
-                pool.grow()
+            await pool.drop_idle()
+            raise
+        finally:
+            pool.permits.release()
+        pool.idle.append(connection)
+        pool.answers += 1
+        if is_new:
+            pool.grow()
         return _checked(replies)
 
     @staticmethod

@@ -1,6 +1,6 @@
 import pytest
 
-from guard import GuardError, Policy, Usage
+from guard import GuardError, Policy, ToolResult, Usage
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump, keys_without_ttl
 from tests.support.turns import failure, fresh
@@ -84,3 +84,14 @@ def test_a_key_of_another_type_is_left_alone(server, connect, part):
         refused("another type", connect(server.url).start, "r")
         assert (dump(client), keys_without_ttl(client)) == ({key: "a stranger's"}, [key])
         client.delete(key)
+
+
+@pytest.mark.parametrize("part", ["state", "ledger", "turns", "events"])
+def test_a_key_that_changes_its_type_mid_run_stops_the_call_before_any_write(server, connect, part):
+    turn = connect(server.url).start("r", Policy(max_tokens=10)).begin()
+    with server.client(decode_responses=True) as client:
+        client.set(f"guard:{{r}}:{part}", "a stranger's", ex=60)
+        before = dump(client)
+        # Its usage earns a warning, so the call needs the event log too.
+        refused("another type", lambda: turn.next([ToolResult("read", {}, "")], usage=Usage(9)))
+        assert dump(client) == before

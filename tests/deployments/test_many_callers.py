@@ -1,5 +1,4 @@
 import asyncio
-import os
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -11,8 +10,6 @@ from tests.support.deployments import frozen
 
 @pytest.fixture(params=[False, True], ids=["open", "tls-and-password"])
 def secured(request):
-    if os.getloadavg()[0] > 3 * os.cpu_count():
-        pytest.skip("the machine is too busy to serve a burst within the default timeout")
     return request.param
 
 
