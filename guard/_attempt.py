@@ -3,6 +3,8 @@
 from threading import Lock
 from typing import Any
 
+from xxhash import xxh32_hexdigest
+
 from guard._limits import checked_count
 from guard._usage import Usage, nanodollars
 
@@ -53,10 +55,10 @@ class Attempt:
             self._add(usage, tokens=tokens - tokens_before, cost=cost - cost_before)
             return {"id": self.id, "serial": self._closing_serial, **self._totals}
 
-    def successor(self, number: int) -> "Attempt":
-        """The attempt that `next` begins after turn `number`: the same one if `next` is repeated."""
-        # Only a turn's winner has a successor, so a short name will do, and it is stored for every turn.
-        self._successor = self._successor or Attempt(f"from{number}")
+    def successor(self) -> "Attempt":
+        """The attempt that `next` begins: the same one if `next` is repeated."""
+        # Its id is stored for every turn and need only differ from its turn's other attempts, so it is short.
+        self._successor = self._successor or Attempt(xxh32_hexdigest(self.id.encode()))
         return self._successor
 
     def _add(self, usage: Usage | None, **more: int) -> None:

@@ -31,6 +31,7 @@ class BaseGuard(Generic[RunT]):
         prefix: str = "guard",
         on_event: OnEvent | None = None,
         *,
+        worker: str | None = None,
         on_unavailable: OnUnavailable = "raise",
         max_unguarded_turns: int = 10,
     ) -> None:
@@ -43,9 +44,9 @@ class BaseGuard(Generic[RunT]):
         )
         checked_count("max_unguarded_turns", max_unguarded_turns, least=1)
         if on_unavailable == "raise":
-            self._link = Link(server, prefix, on_event)
+            self._link = Link(server, prefix, on_event, worker)
         elif on_unavailable == "allow":
-            self._link = LenientLink(server, prefix, on_event, max_unguarded_turns)
+            self._link = LenientLink(server, prefix, on_event, worker, max_unguarded_turns)
         else:
             raise ValueError(f'on_unavailable must be "raise" or "allow", not {on_unavailable!r}')
 
@@ -57,14 +58,15 @@ class BaseGuard(Generic[RunT]):
         timeout: float = DEFAULT_TIMEOUT,
         on_event: OnEvent | None = None,
         *,
+        worker: str | None = None,
         on_unavailable: OnUnavailable = "raise",
         max_unguarded_turns: int = 10,
     ) -> Self:
         """Does no I/O yet. The guard is safe to share between threads and across a fork.
 
-        A call takes at most `timeout` seconds, resends included. `on_event` is given each event that a
-        call of this guard causes. With `on_unavailable="allow"`, up to `max_unguarded_turns` turns of a run
-        go ahead while Redis is away.
+        Redis has `timeout` seconds for a call, resends included. `on_event` is given each event that a
+        call of this guard causes. `worker` names the caller in events and verdicts, in place of `host:pid`.
+        With `on_unavailable="allow"`, up to `max_unguarded_turns` turns of a run go ahead without Redis.
         """
         check_amount("timeout", timeout, LEASE_SECONDS, "seconds")
         if not timeout:
@@ -75,7 +77,12 @@ class BaseGuard(Generic[RunT]):
             topology, None if topology.name == "memory://" else float(timeout), is_async=cls._is_async
         )
         return cls(
-            server, prefix, on_event, on_unavailable=on_unavailable, max_unguarded_turns=max_unguarded_turns
+            server,
+            prefix,
+            on_event,
+            worker=worker,
+            on_unavailable=on_unavailable,
+            max_unguarded_turns=max_unguarded_turns,
         )
 
     def run(self, id: str, *, epoch: str | None = None) -> RunT:

@@ -20,6 +20,11 @@ class KeySpace:
         if "{" in prefix or "}" in prefix:
             raise ValueError("prefix must not contain braces, as the run's id is the hash tag")
 
+    @property
+    def channel(self) -> str:
+        """Where lua/lib/events.lua publishes."""
+        return f"{self.prefix}:events"
+
     def of(self, run_id: str) -> tuple[bytes, ...]:
         tag = _ESCAPED.sub(lambda match: quote(match[0]), run_id)
         return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from redis.exceptions import NoScriptError
 from guard import _state
 from guard._errors import GuardUnavailable
 from guard._keys import KeySpace
+from guard._limits import ID_BYTES, checked_text
 from guard._models import Event, EventKind
 from guard._protocol import Reply, Request, has_unconfirmed_verdict
 from guard._redis.faults import Setback
@@ -18,18 +19,22 @@ from guard._redis.server import Server, Trip
 from guard._scripts import script
 
 T = TypeVar("T")
-OnEvent = Callable[[Event], object]
+Hook = Callable[[Event], object]
+OnEvent = Hook | Sequence[Hook]
 
 log = logging.getLogger("guard")
 
 
 class Link:
-    def __init__(self, server: Server, prefix: str, on_event: OnEvent | None) -> None:
-        if not (on_event is None or callable(on_event)):
-            raise TypeError(f"on_event must be callable, not {type(on_event).__name__}")
-        if inspect.iscoroutinefunction(on_event) and not server.is_async:
-            raise TypeError("on_event is a coroutine function, which needs an AsyncGuard")
-        self.server, self.keys, self._on_event = server, KeySpace(prefix), on_event
+    def __init__(self, server: Server, prefix: str, on_event: OnEvent | None, worker: str | None) -> None:
+        self.server, self.keys = server, KeySpace(prefix)
+        self.worker = None if worker is None else checked_text("worker", worker, ID_BYTES)
+        self._hooks = list(on_event) if isinstance(on_event, Sequence) else [on_event] if on_event else []
+        for hook in self._hooks:
+            if not callable(hook):
+                raise TypeError(f"on_event must be callable, not {type(hook).__name__}")
+            if inspect.iscoroutinefunction(hook) and not server.is_async:
+                raise TypeError("on_event is a coroutine function, which needs an AsyncGuard")
 
     async def call(self, request: Request[T]) -> T:
         try:
@@ -40,6 +45,9 @@ class Link:
 
     async def close(self) -> None:
         await self.server.wire.close()
+
+    def hear(self, run_id: str, state: _state.Fields) -> None:
+        """A run has been read in passing."""
 
     async def _deliver(self, request: Request[T]) -> T:
         reply = await self.server.persist(partial(self._evaluate, request))
@@ -75,9 +83,9 @@ class Link:
             await trip.ask(primary, (*confirm, unconfirmed[0]))
 
     async def _announce(self, event: Event) -> None:
-        if self._on_event:
+        for hook in self._hooks:
             try:
-                pending = self._on_event(event)
+                pending = hook(event)
                 if self.server.is_async and inspect.isawaitable(pending):
                     await pending
             except Exception:

@@ -1,54 +1,60 @@
 """Finds runs a page at a time, with SCAN on every primary."""
 
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from pydantic_core import from_json
 from redis.exceptions import ResponseError
 
+from guard import _state
 from guard._errors import RunNotFound
 from guard._link import Link
 from guard._models import Snapshot
-from guard._protocol import Request, has_unconfirmed_verdict
 from guard._redis.server import Trip
 from guard._redis.wire import Node
-from guard._run import BaseRun
+from guard._run import BaseRun, snapshot
 
-_PAGE = 500
+_PAGE = 1000
+
+
+async def pages(link: Link, part: str, *options: str) -> AsyncGenerator[tuple[Node, list[bytes]]]:
+    """The names of one of the keys of every run, or of all for "*". A name can come twice."""
+    for node in await link.server.persist(Trip.primaries):
+        cursor = None
+        while cursor != b"0":
+            scan = ("SCAN", cursor or 0, "MATCH", link.keys.pattern(part), "COUNT", _PAGE, *options)
+            cursor, keys = await link.server.persist(partial(Trip.ask, node=node, command=scan))
+            if keys:
+                yield node, keys
 
 
 async def snapshots(link: Link, labels: Mapping[str, str]) -> AsyncGenerator[Snapshot]:
-    seen: set[int] = set()  # SCAN can return a key twice
-    for node in await link.server.persist(Trip.primaries):
-        cursor = b"0"
-        while True:
-            scan = ("SCAN", cursor, "MATCH", link.keys.pattern("state"), "COUNT", _PAGE, "TYPE", "hash")
-            cursor, keys = await link.server.persist(partial(Trip.ask, node=node, command=scan))
-            keys = [key for key in set(keys) if hash(key) not in seen]
-            seen.update(map(hash, keys))
-            requests = [BaseRun[Any](link, link.keys.run_id(key))._snapshot_request() for key in keys]
-            replies = await link.server.persist(partial(_read_page, node, requests)) if keys else []
-            for request, raw in zip(requests, replies, strict=True):
-                snapshot = await _snapshot(link, request, raw)
-                if snapshot and labels.items() <= snapshot.labels.items():
-                    yield snapshot
-            if cursor == b"0":
-                break
+    seen: set[int] = set()
+    async for node, page in pages(link, "state", "TYPE", "hash"):
+        keys = [key for key in set(page) if hash(key) not in seen]
+        seen.update(map(hash, keys))
+        (seconds, microseconds), *rows = await link.server.persist(partial(_read, node, keys))
+        now_ms = int(seconds) * 1000 + int(microseconds) // 1000
+        for key, row in zip(keys, rows, strict=True):
+            words = map(bytes.decode, row)
+            state = dict(zip(words, words, strict=True))
+            if state.get("format") == _state.FORMAT and "verdict_unconfirmed" not in state:
+                if not labels or labels.items() <= from_json(state["labels"]).items():
+                    link.hear(state["id"], state)
+                    yield _state.snapshot(state, now_ms)
+                continue
+            # The rare run needs the whole of an ordinary read: routing, confirming, or a clear error.
+            with suppress(RunNotFound):
+                found = await snapshot(BaseRun[Any](link, link.keys.run_id(key)))
+                if labels.items() <= found.labels.items():
+                    yield found
 
 
-async def _read_page(node: Node, requests: list[Request[Snapshot]], trip: Trip) -> list[Any]:
-    commands = [request.command(with_source=not index) for index, request in enumerate(requests)]
+async def _read(node: Node, keys: list[bytes], trip: Trip) -> list[Any]:
+    """The time, then each hash. Plain reads cost the fleet's Redis far less than scripts would."""
     try:
-        return await trip.exchange(node, commands)
+        return await trip.exchange(node, [("TIME",), *(("HGETALL", key) for key in keys)])
     except ResponseError:  # such as a run that has moved to another shard
-        return [None] * len(requests)
-
-
-async def _snapshot(link: Link, request: Request[Snapshot], raw: bytes | None) -> Snapshot | None:
-    reply = request.decode(raw) if raw else None
-    try:
-        if reply is None or has_unconfirmed_verdict(reply):
-            return await link.call(request)
-        return request.result(reply)
-    except RunNotFound:  # it expired since the scan
-        return None
+        return [(0, 0), *([()] * len(keys))]

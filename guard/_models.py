@@ -83,6 +83,7 @@ class Verdict(_Counters):
     reason: Reason | None = None
     note: str = ""
     lane: str | None = None
+    worker: str
     at: datetime
     checkpoint: str | None = None
 
@@ -119,6 +120,14 @@ class Snapshot(_Counters):
     paused: bool
     verdict: Verdict | None
     shadow_verdict: Verdict | None
+    taken_at: datetime
+    """On Redis's clock, as all the other times are."""
+
+    @property
+    def is_overdue(self) -> bool:
+        """Past its time with no verdict, which means that no worker has called since."""
+        limit = self.policy.max_wall_time
+        return limit is not None and self.elapsed > limit and not (self.verdict or self.shadow_verdict)
 
 
 class Event(_Record):

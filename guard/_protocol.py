@@ -22,16 +22,17 @@ def new_id() -> str:
 
 
 @cache
-def _worker() -> str:
+def this_process() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_worker.cache_clear)
+    os.register_at_fork(after_in_child=this_process.cache_clear)
 
 
-class Numbered(Protocol):
+class StandIn(Protocol):
     number: int
+    _refusal: Exception | None
 
 
 class Request(Generic[T]):
@@ -39,8 +40,8 @@ class Request(Generic[T]):
 
     may_wait = False
     """Under `on_unavailable="allow"`, whether the caller can go on before Redis has heard it."""
-    sender: Numbered | None = None
-    """The unguarded turn that makes the call, whose true number is known only once Redis is back."""
+    sender: StandIn | None = None
+    """The unguarded turn that makes the call, whose number and fate are known only once Redis is back."""
     reply: Reply | None = None
     """The latest, even if the caller could not be told it."""
 
@@ -52,16 +53,14 @@ class Request(Generic[T]):
         fields: dict[str, Any],
         read: Callable[[Reply], T],
     ) -> None:
-        fields["worker"] = _worker()
         self.name, self.run_id, self.keys, self.fields, self.read = name, run_id, keys, fields, read
         self.script = script(name)
         self.lane: str = fields["lane"]
         self.body = to_json(fields)
         self.events: list[Event] = []
 
-    def renumber(self) -> None:
-        if self.sender:
-            self.body = to_json({**self.fields, "number": self.sender.number})
+    def recast(self, name: str, number: int) -> None:
+        self.script, self.body = script(name), to_json({**self.fields, "number": number})
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
         head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
@@ -72,7 +71,8 @@ class Request(Generic[T]):
         reply: Reply = from_json(raw)
         self.reply = reply
         if "events" in reply:
-            self.events += [_state.event(event, self.run_id, reply["labels"]) for event in reply["events"]]
+            labels = from_json(reply["labels"])
+            self.events += [_state.event(event, self.run_id, labels) for event in reply["events"]]
         return reply
 
     def result(self, reply: Reply) -> T:

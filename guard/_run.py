@@ -14,7 +14,7 @@ from guard._limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
 from guard._link import Link
 from guard._models import Event, Outcome, Snapshot, Verdict
 from guard._policy import Policy
-from guard._protocol import Reply, Request, new_id, nothing
+from guard._protocol import Reply, Request, new_id, nothing, this_process
 from guard._turn import HOLD_MS, Place, TurnT, lease_milliseconds
 from guard._usage import Usage
 
@@ -38,15 +38,13 @@ class BaseRun(Generic[TurnT]):
             fields["lane"] = checked_text("lane", fields["lane"], ID_BYTES)
         else:
             fields.update(lane="main", whole_run=True)
+        fields["worker"] = self._link.worker or this_process()
         if self._epoch:
             fields["epoch"] = self._epoch
         return Request(script, self.id, self._keys, fields, read)
 
     async def _change(self, script: str, **fields: Any) -> None:
         await self._link.call(self._request(script, nothing, id=new_id(), **fields))
-
-    def _snapshot_request(self) -> Request[Snapshot]:
-        return self._request("snapshot", lambda reply: _state.snapshot(reply["state"], reply["elapsed_ms"]))
 
 
 async def begin(
@@ -151,13 +149,15 @@ async def _declare(run: BaseRun[Any], outcome: Outcome, note: str) -> Verdict:
 
 async def snapshot(self: BaseRun[Any]) -> Snapshot:
     """Read the run as it is now."""
-    return await self._link.call(self._snapshot_request())
+    request = self._request("snapshot", lambda reply: _state.snapshot(reply["state"], reply["now_ms"]))
+    return await self._link.call(request)
 
 
 async def events(self: BaseRun[Any]) -> list[Event]:
     """Read the run's latest 1,000 events, oldest first."""
 
     def read(reply: Reply) -> list[Event]:
-        return [_state.event(record, self.id, reply["labels"]) for record in from_json(reply["log"])]
+        labels = from_json(reply["labels"])
+        return [_state.event(record, self.id, labels) for record in from_json(reply["log"])]
 
     return await self._link.call(self._request("events", read))

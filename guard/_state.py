@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -13,10 +14,13 @@ from guard._usage import NANODOLLARS, nanodollars
 
 Fields = Mapping[str, str]
 
+FORMAT = "1"
+
 _MILLISECOND = timedelta(milliseconds=1)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _RENAMED = {"max_wall_time": "max_wall_time_ms", "ttl": "ttl_ms", "max_cost": "max_cost_nanodollars"}
 POLICY_FIELDS = {name: _RENAMED.get(name, name) for name in Policy.model_fields}
+_policy_values = itemgetter(*POLICY_FIELDS.values())
 
 
 def policy_fields(policy: Policy) -> dict[str, str]:
@@ -73,6 +77,7 @@ def verdict(state: Fields, name: str = "verdict") -> Verdict:
             "reason": state.get(f"{name}_reason"),
             "note": state.get(f"{name}_note", ""),
             "lane": state.get(f"{name}_lane"),
+            "worker": state[f"{name}_worker"],
             "at": moment(state[f"{name}_at_ms"]),
             "checkpoint": state.get(f"{name}_checkpoint"),
             **_counters(state, f"{name}_", int(state[f"{name}_elapsed_ms"])),
@@ -80,7 +85,9 @@ def verdict(state: Fields, name: str = "verdict") -> Verdict:
     )
 
 
-def snapshot(state: Fields, elapsed_ms: int) -> Snapshot:
+def snapshot(state: Fields, now_ms: int) -> Snapshot:
+    clock_ms = int(state.get("paused_at_ms", now_ms)) - int(state["started_at_ms"]) - int(state["paused_ms"])
+    elapsed_ms = int(state.get("verdict_elapsed_ms", max(0, clock_ms)))
     paused = from_json(state.get("paused_lanes", "{}"))
     names = sorted(field.removeprefix("lane:") for field in state if field.startswith("lane:"))
     lanes = {name: _lane(state, name, name in paused) for name in names}
@@ -89,7 +96,7 @@ def snapshot(state: Fields, elapsed_ms: int) -> Snapshot:
         {
             "id": state["id"],
             "epoch": state["epoch"],
-            "policy": _policy(tuple(state[field] for field in POLICY_FIELDS.values())),
+            "policy": _policy(_policy_values(state)),
             "labels": from_json(state["labels"]),
             "lanes": lanes,
             "warnings": [*state.get("warned", "").split(), *sorted(stalls)],
@@ -97,6 +104,7 @@ def snapshot(state: Fields, elapsed_ms: int) -> Snapshot:
             "last_seen": moment(state["last_seen_ms"]),
             "last_worker": state["last_worker"],
             "paused": bool(paused),
+            "taken_at": moment(now_ms),
             "verdict": verdict(state) if "verdict" in state else None,
             "shadow_verdict": verdict(state, "shadow_verdict") if "shadow_verdict" in state else None,
             **_counters(state, "", elapsed_ms),
@@ -119,7 +127,5 @@ def _lane(state: Fields, name: str, paused: bool) -> dict[str, Any]:
     }
 
 
-def event(record: Mapping[str, Any], run_id: str, labels: str) -> Event:
-    return Event.model_validate(
-        {**record, "at": moment(record["at_ms"]), "run_id": run_id, "labels": from_json(labels)}
-    )
+def event(record: Mapping[str, Any], run_id: str, labels: Mapping[str, str]) -> Event:
+    return Event.model_validate({**record, "at": moment(record["at_ms"]), "run_id": run_id, "labels": labels})

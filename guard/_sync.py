@@ -20,7 +20,7 @@ def _blocking(call: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     return method
 
 
-def _drain(items: AsyncGenerator[T]) -> Iterator[T]:
+def drain(items: AsyncGenerator[T]) -> Iterator[T]:
     try:
         while True:
             yield complete(items.asend(None))
@@ -72,7 +72,7 @@ class Guard(_guard.BaseGuard[Run]):
 
     def runs(self, labels: Mapping[str, str] | None = None) -> Iterator[Snapshot]:
         """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis."""
-        return _drain(_guard.runs(self, labels))
+        return drain(_guard.runs(self, labels))
 
     def __enter__(self) -> Self:
         return self

@@ -9,7 +9,7 @@ from guard._evidence import Rules
 from guard._limits import CHECKPOINT_BYTES, LEASE_SECONDS, check_amount, checked_text
 from guard._link import Link
 from guard._models import Advice, AdviceKind, Reason, Verdict
-from guard._protocol import Reply, Request, nothing
+from guard._protocol import Reply, Request, nothing, this_process
 from guard._reminders import reminder
 from guard._results import ToolResult
 from guard._usage import Usage
@@ -39,6 +39,7 @@ class BaseTurn:
         "_attempt",
         "_lease_ms",
         "_place",
+        "_refusal",
         "advice",
         "attempt",
         "checkpoint",
@@ -50,6 +51,7 @@ class BaseTurn:
 
     def __init__(self, place: Place, attempt: Attempt, reply: Reply, lease_ms: int | None = None) -> None:
         self._place, self._attempt, self._lease_ms = place, attempt, lease_ms
+        self._refusal: Exception | None = None
         self.lane = place.lane
         self.number: int = reply["number"]
         self.attempt: int = reply["attempt"]
@@ -77,6 +79,7 @@ class BaseTurn:
     def _call(self, script: str, report: dict[str, Any], read: Callable[[Reply], T]) -> Awaitable[T]:
         place = self._place
         report["lane"], report["number"] = place.lane, self.number
+        report["worker"] = place.link.worker or this_process()
         if place.epoch:
             report["epoch"] = place.epoch
         if not self.guarded:
@@ -89,7 +92,7 @@ class BaseTurn:
         self.number, self._place = admitted.number, admitted._place
 
     def _successor(self, reply: Reply) -> Self:
-        attempt = self._attempt.successor(self.number)
+        attempt = self._attempt.successor()
         attempt.handed_out += 1
         if attempt.handed_out > MOST_REPEATS:  # a loop that only resends would run unguarded
             raise ValueError(f"{self!r} ended long ago: go on with the turn that `next` returns")
@@ -122,7 +125,7 @@ async def next(self: TurnT, results: Iterable[ToolResult] = (), *, usage: Usage 
     """End the turn and begin the lane's next one, in one round trip."""
     digests = self._place.rules.digests(results)
     report = self._attempt.closing_report(usage)
-    report["results"], report["next_id"] = digests, self._attempt.successor(self.number).id
+    report["results"], report["next_id"] = digests, self._attempt.successor().id
     if self._place.numbered:
         report["numbered"] = True
     return await self._call("next", report, self._successor)

@@ -3,16 +3,16 @@
 import asyncio
 import time
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Lock, Thread
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from guard import _state
 from guard._errors import GuardError, GuardUnavailable, RunStopped
 from guard._link import Link, OnEvent, log
-from guard._protocol import Reply, Request, has_unconfirmed_verdict
-from guard._redis.server import Server
+from guard._protocol import Reply, Request
+from guard._redis.server import Server, Trip
 
 T = TypeVar("T")
 
@@ -23,17 +23,19 @@ REMEMBERED_RUNS = 100_000
 class _Knowledge:
     """What this process has heard of a run."""
 
-    verdict: Reply | None = None
+    epoch: str | None = None
+    verdict: _state.Fields | None = None
     no_turn_left: bool = False
     numbers: dict[str, int] = field(default_factory=dict)
     checkpoints: dict[str, str] = field(default_factory=dict)
 
     def note(self, request: Request[Any], reply: Reply) -> None:
-        state = reply.get("state", {})
-        if "verdict" in state:
-            self.verdict = {"state": {name: state[name] for name in state if name.startswith("verdict")}}
-        elif reply["status"] == "turn":
-            self.verdict, self.no_turn_left = None, "last" in reply
+        if epoch := reply.get("epoch"):
+            if self.epoch not in (None, epoch):  # the id has been started anew
+                self.verdict, self.numbers, self.checkpoints = None, {}, {}
+            self.epoch = epoch
+        if reply["status"] == "turn":
+            self.no_turn_left = "last" in reply
             self.numbers[request.lane] = max(reply["number"], self.numbers.get(request.lane, 0))
         checkpoint = reply.get("checkpoint", request.fields.get("checkpoint"))
         if checkpoint is not None:
@@ -49,8 +51,10 @@ class _Backlog:
 
 
 class LenientLink(Link):
-    def __init__(self, server: Server, prefix: str, on_event: OnEvent | None, most_turns: int) -> None:
-        super().__init__(server, prefix, on_event)
+    def __init__(
+        self, server: Server, prefix: str, on_event: OnEvent | None, worker: str | None, most_turns: int
+    ) -> None:
+        super().__init__(server, prefix, on_event, worker)
         self._most_turns = most_turns
         self._known: OrderedDict[str, _Knowledge] = OrderedDict()
         self._backlogs: dict[str, _Backlog] = {}
@@ -71,13 +75,29 @@ class LenientLink(Link):
                 return self._go_on_without(request, error)
 
     async def _send(self, request: Request[T]) -> T:
-        request.renumber()
+        sender = request.sender
+        if sender:
+            # A turn that Redis would have refused is charged, and changes nothing else.
+            request.recast("charge" if sender._refusal else request.name, sender.number)
+        if sender and sender._refusal:
+            request.read = _raiser(sender._refusal)
+        return await super()._deliver(request)
+
+    async def _evaluate(self, request: Request[T], trip: Trip) -> Reply:
         try:
-            return await super()._deliver(request)
+            return await super()._evaluate(request, trip)
         finally:
             if request.reply:
+                self.hear(request.run_id, request.reply.get("state", {}))
                 with self._lock:
                     self._knowledge(request.run_id).note(request, request.reply)
+
+    def hear(self, run_id: str, state: _state.Fields) -> None:
+        if "verdict" in state:
+            with self._lock:
+                self._knowledge(run_id).verdict = {
+                    name: state[name] for name in state if name.startswith("verdict")
+                }
 
     def _knowledge(self, run_id: str) -> _Knowledge:
         known = self._known.setdefault(run_id, _Knowledge())
@@ -94,8 +114,8 @@ class LenientLink(Link):
         may_begin = backlog.turns < self._most_turns and not (known.no_turn_left or known.verdict)
         if request.name != "begin" or may_begin:  # all but a `begin` carry usage
             self._keep(request, backlog)
-        if known.verdict and not has_unconfirmed_verdict(known.verdict):
-            raise RunStopped(request.run_id, _state.verdict(known.verdict["state"])) from error
+        if known.verdict and "verdict_unconfirmed" not in known.verdict:
+            raise RunStopped(request.run_id, _state.verdict(known.verdict)) from error
         # Only Redis gives verdicts, so `finish` has nothing to stand in with.
         if known.verdict or request.name == "finish" or (begins_turn and not may_begin):
             raise error
@@ -138,8 +158,14 @@ class LenientLink(Link):
 
     async def _report_all(self) -> bool:
         for run_id in list(self._backlogs):
-            with suppress(GuardError):
+            try:
                 await self._report(run_id)
+            except GuardError:
+                # One timeout is enough. The run goes last, in case only its own shard is away.
+                with self._lock:
+                    if run_id in self._backlogs:
+                        self._backlogs[run_id] = self._backlogs.pop(run_id)
+                break
         return not self._backlogs
 
     async def _report(self, run_id: str) -> None:
@@ -159,5 +185,14 @@ class LenientLink(Link):
                 # A refusal is an answer: any usage is counted, and the run's next call hears of a verdict.
                 if type(error) in (GuardUnavailable, GuardError):
                     raise
+                if stand_in:
+                    stand_in._refusal = error
             with self._lock:
                 backlog.calls.pop(request, None)
+
+
+def _raiser(refusal: Exception) -> Callable[[Reply], NoReturn]:
+    def read(reply: Reply) -> NoReturn:
+        raise refusal
+
+    return read

@@ -86,19 +86,23 @@ class Usage:
         )
         try:
             return replace(self, cost=genai_prices.calc_price(usage, model, provider_id=provider).total_price)
-        except LookupError:
+        except (LookupError, ValueError) as error:
             logging.getLogger("guard").warning(
-                "no price is known for model %r, so its usage is unpriced", model
+                "no price is known for model %r, so its usage is unpriced: %s", model, error
             )
             return self
 
 
 def _dearer_units(usage: object) -> dict[str, Any]:
     """The parts of a reply that cost more than its plain tokens."""
+    prompt = _part(usage, "prompt_tokens_details")
+    audio, cached = _part(prompt, "audio_tokens") or 0, _part(prompt, "cached_tokens") or 0
     return {
+        # A reply does not say how much audio was cached, so as little as can be.
+        "cache_audio_read_tokens": max(0, audio + cached - _part(usage, "prompt_tokens")) if audio else None,
         "cache_write_1h_tokens": _part(_part(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
         "web_searches": _part(_part(usage, "server_tool_use"), "web_search_requests"),
-        "input_audio_tokens": _part(_part(usage, "prompt_tokens_details"), "audio_tokens"),
+        "input_audio_tokens": audio or None,
         "output_audio_tokens": _part(_part(usage, "completion_tokens_details"), "audio_tokens"),
     }
 

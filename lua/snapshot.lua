@@ -1,4 +1,4 @@
--- Reads the run. Out: ok, with all of `state` and the run's clock.
+-- Reads the run. Out: ok, with all of `state` and Redis's time.
 local store = require('store')
 
 return require('transition')(function()
@@ -6,5 +6,5 @@ return require('transition')(function()
   for i = 1, #row, 2 do
     state[row[i]] = row[i + 1]
   end
-  return { status = 'ok', state = state, elapsed_ms = tonumber(state.verdict_elapsed_ms) or store.elapsed() }
+  return { status = 'ok', state = state, now_ms = store.now }
 end)

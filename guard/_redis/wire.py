@@ -120,7 +120,6 @@ class BlockingWire:
             )
             connection.send_packed_command([b"".join(map(pack_command, commands))], False)
             replies = [self._read(connection) for _ in commands]
-            pool.answers += 1
             if is_usual:
                 pool.idle.append(connection)
             else:
@@ -134,7 +133,9 @@ class BlockingWire:
             raise
         finally:
             pool.permits.put(None)
-        return _checked(replies)
+        _raise_first_error(replies)
+        pool.answers += 1
+        return replies
 
     @staticmethod
     def _read(connection: Any) -> Any:
@@ -228,10 +229,11 @@ class AsyncWire:
         finally:
             pool.permits.release()
         pool.idle.append(connection)
-        pool.answers += 1
         if is_new:
             pool.grow()
-        return _checked(replies)
+        _raise_first_error(replies)
+        pool.answers += 1
+        return replies
 
     @staticmethod
     async def _read(connection: Any) -> Any:
@@ -260,8 +262,7 @@ class AsyncWire:
         return call
 
 
-def _checked(replies: list[Any]) -> list[Any]:
+def _raise_first_error(replies: list[Any]) -> None:
     for reply in replies:
         if isinstance(reply, ResponseError):
             raise reply
-    return replies

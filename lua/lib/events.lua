@@ -22,4 +22,15 @@ local function record(kind, reason, details)
   end
 end
 
-return { record = record }
+-- Tells the fleet's watchers of this call's warnings and verdict, on the channel PREFIX:events.
+local function publish()
+  for _, event in ipairs(store.announced) do
+    if event.kind == 'warning' or event.kind == 'terminated' then
+      local notice = { run_id = store.text.id, labels = cjson.decode(store.text.labels), event = event }
+      -- A user who may not publish is still guarded.
+      redis.pcall('PUBLISH', store.STATE:match('^[^{]*') .. 'events', cjson.encode(notice))
+    end
+  end
+end
+
+return { record = record, publish = publish }

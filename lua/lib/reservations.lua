@@ -1,4 +1,4 @@
--- Budget held for attempts in flight. Each hold is a member "TOKENS COST LANE:TURN:ATTEMPT" of a
+-- Budget held for attempts in flight. Each hold is a member "TOKENS COST LANE:TURN:ID" of a
 -- sorted set, scored by when it lapses; `state` has their sums.
 local request = require('request')
 local store = require('store')
@@ -8,7 +8,7 @@ local LOOK_AGAIN_MS = 1000 -- most holds end long before they lapse
 
 local function member(turn, attempt, amount)
   local amounts = string.format('%d %d ', amount.tokens, amount.cost)
-  return amounts .. request.lane .. string.format(':%d:%d', turn.number, attempt.number)
+  return amounts .. request.lane .. string.format(':%d:%s', turn.number, attempt.id)
 end
 
 local function add_to_sums(tokens, cost)
@@ -57,6 +57,8 @@ end
 local function hold(turn, attempt)
   turn.notes.reserved = turn.notes.reserved or {}
   turn.notes.reserved[attempt.id] = request.reserve
+  -- A resend finds its hold in place if the turn's record was lost.
+  if redis.call('ZSCORE', HOLDS, member(turn, attempt, request.reserve)) then return end
   add(turn, attempt, request.reserve, store.now + request.hold_ms)
 end
 

@@ -16,9 +16,10 @@ return function(decide, create)
   end
 
   local reply = decide() or { status = 'ok' }
+  store.commit()
   if store.announced then
     reply.events, reply.labels = store.announced, store.text.labels
+    require('events').publish()
   end
-  store.commit()
   return cjson.encode(reply)
 end

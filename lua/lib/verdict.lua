@@ -4,11 +4,13 @@ local store = require('store')
 
 local run, text = store.run, store.text
 local COUNTERS = { 'turns', 'tokens', 'cost_nanodollars', 'provider_retries', 'context_recoveries' }
-local FACTS = { 'reason', 'note', 'lane', 'checkpoint', 'at_ms', 'elapsed_ms', 'unconfirmed', unpack(COUNTERS) }
+local FACTS = {
+  'reason', 'note', 'lane', 'worker', 'checkpoint', 'at_ms', 'elapsed_ms', 'unconfirmed', unpack(COUNTERS),
+}
 
 local function write(name, outcome, reason)
   local facts = {
-    reason = reason, note = request.note, lane = not request.whole_run and request.lane,
+    reason = reason, note = request.note, lane = not request.whole_run and request.lane, worker = request.worker,
     checkpoint = text['checkpoint:' .. request.lane], at_ms = store.now, elapsed_ms = store.elapsed(),
   }
   for _, counter in ipairs(COUNTERS) do
@@ -31,7 +33,7 @@ local function declare(outcome, reason)
   end
   if run.paused_at_ms then require('pauses').lift() end
   require('events').record('terminated', reason, {
-    outcome = outcome, note = request.note,
+    outcome = outcome, note = request.note, turns = run.turns, tokens = run.tokens, cost = run.cost_nanodollars / 1e9,
     shadow_outcome = text.shadow_verdict or nil, shadow_reason = text.shadow_verdict_reason or nil,
   })
 end

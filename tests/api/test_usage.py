@@ -103,3 +103,9 @@ def test_pricing_without_the_extra_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "genai_prices", None)
     with pytest.raises(ImportError, match="`prices` extra"):
         Usage(1).priced("gpt-4o")
+
+
+def test_cached_audio_is_priced():
+    details = {"cached_tokens": 800, "audio_tokens": 600}
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": details}
+    assert Usage.of({"model": "gemini-2.5-flash", "usage": usage}, price=True).cost > 0

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from guard import Guard, GuardUnavailable, Policy, RunStopped, ToolRule, Usage
+from guard import Guard, GuardUnavailable, Policy, RunStopped, ToolRule, TurnDone, Usage
 from tests.support.servers import RedisServer, wait_until
 from tests.support.turns import fresh, read, stopped
 
@@ -89,11 +89,18 @@ def test_a_turn_learns_its_true_number_and_the_rules_of_its_run(lenient, away, o
     assert (turn.number, turn.advice, other.snapshot().tokens) == (12, [], 9)
 
 
-@pytest.mark.parametrize("hear", [lambda run: run.snapshot(), lambda run: stopped(run.begin)])
+@pytest.mark.parametrize(
+    "hear",
+    [
+        lambda guard: guard.run("r").snapshot(),
+        lambda guard: stopped(guard.run("r").begin),
+        lambda guard: list(guard.runs()),
+    ],
+)
 def test_no_turn_goes_past_a_verdict_that_was_heard(lenient, away, other, hear):
     turn = lenient.start("r").begin()
     verdict = other.stop()
-    hear(lenient.run("r"))
+    hear(lenient)
     with away():
         assert stopped(lenient.run("r").begin) == stopped(turn.next, usage=Usage(5)) == verdict
     with pytest.raises(RunStopped):
@@ -115,3 +122,29 @@ def test_what_only_redis_can_promise_is_not_allowed(lenient, away):
 def test_bad_options_are_refused_by_name(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         Guard.from_url("memory://", **option)
+
+
+def test_an_unguarded_loser_is_charged_and_takes_nothing_from_the_winner(lenient, away, other):
+    loser = lenient.start("r").begin(1)
+    winner = other.begin(1).next()
+    winner.charge(Usage(100))
+    with away():
+        turn = loser.next(usage=Usage(1))
+        turn.end(usage=Usage(100), checkpoint="loser")
+    with pytest.raises(TurnDone):
+        turn.next()
+    assert (winner.next().checkpoint, other.snapshot().tokens) == (None, 201)
+
+
+def test_a_verdict_given_by_a_hook_is_heard(durable, away):
+    def stop_at_a_warning(event):
+        if event.kind == "warning":
+            run.stop()
+
+    with Guard.from_url(
+        durable.url, timeout=0.3, on_event=stop_at_a_warning, on_unavailable="allow"
+    ) as guard:
+        run = guard.start("r", Policy(max_tokens=100))
+        turn = run.begin().next(usage=Usage(90))
+        with away():
+            assert stopped(turn.next).outcome == "cancelled"

@@ -33,3 +33,12 @@ def test_a_run_outlives_a_key(guard, store, part, at):
     assert snapshot.tokens == 1250 + 100 * (part == "turns" and at in (2, "every step"))
     assert (snapshot.turns, snapshot.lanes["sub"].checkpoint) == (5, "saved")
     assert stopped(run.begin, 1) == stopped(guard.start("r").begin) == snapshot.verdict
+
+
+def test_a_turn_repeated_after_its_record_is_lost_has_a_hold_of_its_own(guard, store):
+    run = start(guard, max_tokens=1000)
+    run.begin(1, reserve=Usage(500))
+    store.delete("guard:{r}:turns")
+    run.begin(1, reserve=Usage(500)).end()
+    assert run.begin(2, reserve=Usage(500)).number == 2
+    assert (store.hget("guard:{r}:state", "held_tokens"), store.zcard("guard:{r}:holds")) == ("1000", 2)

@@ -1,0 +1,3 @@
+from guard.cli import main
+
+main(prog_name="turnguard")

@@ -1,0 +1,184 @@
+"""The commands that change a run. Each is recorded as an event, with who gave it."""
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import wraps
+from typing import Any
+
+import click
+
+from guard import Run, RunNotFound, Verdict
+from guard.cli._session import Decorated, Exit, Session, label_option, with_session
+from guard.cli._words import pairs, plural, printable, sentence
+
+PREVIEW = 10
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "": 1}
+
+lane_option = click.option("--lane", default="main", show_default=True)
+
+
+def as_operator(command: Decorated) -> Decorated:
+    @click.option("--by", metavar="NAME", help="Who gives the order. [default: user@host]")
+    @with_session
+    @wraps(command)
+    def run(session: Session, by: str | None, **options: Any) -> None:
+        session.operator = by
+        command(session, **options)
+
+    return run
+
+
+@click.command()
+@click.argument("run_id", metavar="[RUN]", required=False)
+@label_option
+@click.option("--note", default="", help="Why, for whoever looks later.")
+@click.option("--dry-run", is_flag=True, help="Only name the runs that would be stopped.")
+@click.option("--yes", "-y", is_flag=True, help="Stop by label without asking.")
+@as_operator
+def stop(
+    session: Session, run_id: str | None, labels: dict[str, str], note: str, dry_run: bool, yes: bool
+) -> None:
+    """Stop a run, or every live run with a label. It can't be undone.
+
+    Runs that start afterwards are not stopped.
+
+    \b
+    Example:
+      turnguard stop ticket-42 --note "looping on the billing API"
+      turnguard stop --label tenant=acme --dry-run
+    """
+    if (run_id is None) == (not labels):
+        raise click.UsageError("give either RUN or --label")
+    guard = session.guard
+    if run_id is None:
+        live = {run.id: run.epoch for run in session.counting(guard.runs(labels), "runs") if not run.verdict}
+        if not live:
+            session.tell(f"No live run has {pairs(labels)}.")
+        elif not (yes or dry_run):
+            _confirm(session, sorted(live), labels)
+    else:
+        live = {run_id: guard.run(run_id).snapshot().epoch}
+
+    report = []
+    try:
+        for id, epoch in sorted(live.items()):
+            with suppress(RunNotFound):  # it has expired since
+                run = guard.run(id, epoch=epoch)
+                verdict = run.snapshot().verdict if dry_run else run.stop(note)
+                report.append({"id": id, "verdict": verdict})
+                if not session.as_json:
+                    click.echo(printable(f"{id}: {_result(verdict)}"))
+    finally:
+        if session.as_json:
+            session.emit(report)
+
+
+def _result(verdict: Verdict | None) -> str:
+    return sentence(verdict) if verdict else "Would be stopped."
+
+
+def _confirm(session: Session, ids: list[str], labels: dict[str, str]) -> None:
+    question = printable(f"{plural(len(ids), 'live run')} with {pairs(labels)}")
+    if not sys.stdin.isatty():
+        session.fail(Exit.PROBLEMS, f"stopping {question} needs --yes; --dry-run names them")
+    for id in ids[:PREVIEW]:
+        session.tell(f"  {id}")
+    if len(ids) > PREVIEW:
+        session.tell(f"  and {len(ids) - PREVIEW:,} more")
+    click.confirm(f"Stop {question}?", abort=True, err=True)
+
+
+def _change(session: Session, run_id: str, change: Callable[[Run], None], done: str) -> None:
+    run = session.guard.run(run_id)
+    change(run)
+    if session.as_json:
+        session.emit(run.snapshot())
+    else:
+        click.echo(printable(f"{run_id}: {done}"))
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@lane_option
+@as_operator
+def pause(session: Session, run_id: str, lane: str) -> None:
+    """Stop a run's clock while a person is waited for.
+
+    It does not hold the workers back: the lane's next turn restarts the clock.
+
+    \b
+    Example:
+      turnguard pause ticket-42
+    """
+    _check_lane(session, run_id, lane)
+    done = f"Its clock stands until `resume`, or a new turn in {lane}. Workers are not held back."
+    _change(session, run_id, lambda run: run.pause(lane), done)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@as_operator
+def resume(session: Session, run_id: str) -> None:
+    """Restart a paused run's clock.
+
+    \b
+    Example:
+      turnguard resume ticket-42
+    """
+    _change(session, run_id, Run.resume, "Its clock is running.")
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@lane_option
+@as_operator
+def steer(session: Session, run_id: str, lane: str) -> None:
+    """Forgive a lane's turns without progress, as it has new instructions.
+
+    It sends the model nothing: store the instruction in your application first.
+
+    \b
+    Example:
+      turnguard steer ticket-42 --lane research
+    """
+    _check_lane(session, run_id, lane)
+    _change(session, run_id, lambda run: run.steer(lane), f"The no-progress streak of {lane} is reset.")
+
+
+def _check_lane(session: Session, run_id: str, lane: str) -> None:
+    """A mistyped lane would seem to work, and its pause would never end by itself."""
+    if lane != "main" and lane not in session.guard.run(run_id).snapshot().lanes:
+        raise ValueError(f"run {run_id!r} has no lane {lane!r}")
+
+
+def _duration(text: str) -> timedelta:
+    text = text.replace(" ", "").lower()
+    if not re.fullmatch(r"\d{1,9}|(\d{1,6}(\.\d+)?[dhms]){1,4}", text):
+        raise ValueError("write it as seconds, or like 90m or 2h30m")
+    parts = re.findall(r"([\d.]+)([dhms]?)", text)
+    return timedelta(seconds=sum(float(count) * _SECONDS[unit] for count, unit in parts))
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--max-turns", type=int)
+@click.option("--max-wall-time", type=_duration, metavar="DURATION", help="Such as 90m or 2h30m.")
+@click.option("--max-tokens", type=int)
+@click.option("--max-cost", type=float, metavar="DOLLARS")
+@click.option("--max-provider-retries", type=int)
+@click.option("--max-context-recoveries", type=int)
+@click.option("--max-attempts", type=int)
+@click.option("--max-waits", type=int)
+@as_operator
+def extend(session: Session, run_id: str, **limits: Any) -> None:
+    """Raise a live run's limits to these values.
+
+    \b
+    Example:
+      turnguard extend ticket-42 --max-tokens 8000000 --max-wall-time 3h
+    """
+    given = {name: str(value) for name, value in limits.items() if value is not None}
+    _change(session, run_id, lambda run: run.extend(**limits), f"It now has {pairs(given)}.")

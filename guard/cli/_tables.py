@@ -1,0 +1,85 @@
+"""Tables of runs: fitted to a terminal, and tab-separated in a pipe."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.table import Table
+from rich.text import Text
+
+from guard import Snapshot
+from guard.cli._budgets import COLOURS, fullest, idle, status
+from guard.cli._words import compact, dollars, duration, pairs, printable
+
+_GAP = 2
+_WIDEST_ID = 36
+
+
+class Column(NamedTuple):
+    heading: str
+    shown: Callable[[Snapshot], str]
+    need: int
+    """A narrow terminal loses the columns of least need."""
+    exact: Callable[[Snapshot], object] | None = None
+    """For a figure: what a pipe gets."""
+
+
+def _budget(run: Snapshot) -> str:
+    budget = fullest(run)
+    return f"{budget.share:.0%} {budget.name}"
+
+
+def _why(run: Snapshot) -> str:
+    if run.verdict:
+        return run.verdict.reason or ""
+    return f"shadow:{run.shadow_verdict.reason}" if run.shadow_verdict else ""
+
+
+RUN = Column("RUN", lambda run: run.id, 10)
+STATUS = Column("STATUS", status, 9)
+REASON = Column("REASON", _why, 6)
+TURNS = Column("TURNS", lambda run: f"{run.turns:,}", 4, lambda run: run.turns)
+TOKENS = Column("TOKENS", lambda run: compact(run.tokens), 8, lambda run: run.tokens)
+COST = Column("COST", lambda run: dollars(run.cost) if run.cost else "", 5, lambda run: f"{run.cost:.6f}")
+BUDGET = Column("BUDGET", _budget, 3)
+WARNINGS = Column("WARNINGS", lambda run: ",".join(run.warnings), 2)
+IDLE = Column(
+    "IDLE", lambda run: duration(idle(run)), 7, lambda run: max(0, round(idle(run).total_seconds()))
+)
+LABELS = Column("LABELS", lambda run: pairs(run.labels), 1)
+
+
+def echo_separated(runs: Iterable[Snapshot], columns: Sequence[Column]) -> None:
+    stream = sys.stdout
+    stream.write("\t".join(column.heading for column in columns) + "\n")
+    for run in runs:
+        cells = (printable(str((column.exact or column.shown)(run))) or "-" for column in columns)
+        stream.write("\t".join(cells) + "\n")
+    stream.flush()
+
+
+def fitted(runs: Sequence[Snapshot], columns: Sequence[Column], width: int) -> Table:
+    cells = {column: [printable(column.shown(run)) for run in runs] for column in columns}
+    widths = {column: max(map(cell_len, [column.heading, *cells[column]])) for column in columns}
+    widths[RUN] = min(widths[RUN], _WIDEST_ID)
+    kept: set[Column] = set()
+    for column in sorted(columns, key=lambda column: -column.need):
+        fits = sum(widths[other] + _GAP for other in kept) + widths[column] <= width
+        if column.need >= STATUS.need or (fits and any(cells[column])):
+            kept.add(column)
+    shown = [column for column in columns if column in kept]
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in shown:
+        # An id is folded, never cut: it is what the next command needs.
+        table.add_column(
+            column.heading,
+            justify="right" if column.exact else "left",
+            overflow="fold",
+            no_wrap=column is not RUN,
+        )
+    for row, run in enumerate(runs):
+        styles = {STATUS: COLOURS[status(run)], WARNINGS: "yellow", LABELS: "dim"}
+        table.add_row(*(Text(cells[column][row], styles.get(column, "")) for column in shown))
+    return table

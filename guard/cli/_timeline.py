@@ -1,0 +1,83 @@
+"""`turnguard events` and `turnguard watch`."""
+
+import time
+
+import click
+from rich.text import Text
+
+from guard import Event, EventKind, GuardUnavailable, admin
+from guard.cli._session import Session, label_option, with_session
+from guard.cli._words import clock, happening, printable
+
+POLL_SECONDS = 0.5
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--follow", "-f", is_flag=True, help="Go on until the run has its verdict.")
+@with_session
+def events(session: Session, run_id: str, follow: bool) -> None:
+    """Print a run's timeline, with the worker behind each event.
+
+    With --json, each line is one event.
+
+    \b
+    Example:
+      turnguard events ticket-42 --follow
+    """
+    snapshot, printed, is_away = session.guard.run(run_id).snapshot(), 0, False
+    run = session.guard.run(run_id, epoch=snapshot.epoch)
+    while True:
+        try:
+            for event in run.events():
+                if event.sequence > printed:
+                    _print(session, event, _place(event))
+                    printed = event.sequence
+            # The verdict was read before the events, so they were all there.
+            if snapshot.verdict or not follow:
+                return
+            time.sleep(POLL_SECONDS)
+            snapshot, is_away = run.snapshot(), False
+        except GuardUnavailable as error:
+            if not follow:
+                raise
+            if not is_away:
+                session.tell(f"{error}; still trying")
+            is_away = True
+
+
+@click.command()
+@label_option
+@with_session
+def watch(session: Session, labels: dict[str, str]) -> None:
+    """Print the warnings and verdicts of all runs as they happen.
+
+    With --json, each line is one event.
+
+    \b
+    Example:
+      turnguard watch --label tenant=acme
+    """
+    for event in admin.watch(session.guard, session.tell):
+        if labels.items() <= event.labels.items():
+            _print(session, event, event.run_id)
+
+
+def _place(event: Event) -> str:
+    return " ".join(str(part) for part in (event.lane, event.turn) if part)
+
+
+def _print(session: Session, event: Event, place: str) -> None:
+    if session.as_json:
+        session.emit(event)
+        return
+    what, place, worker = map(printable, (happening(event), place, event.worker))
+    if not session.out.is_terminal:
+        click.echo("\t".join((clock(event.at), place or "-", event.kind, what or "-", worker)))
+        return
+    is_stop = event.kind == EventKind.TERMINATED and event.details["outcome"] != "completed"
+    colour = "red" if is_stop else "yellow" if event.kind == EventKind.WARNING else ""
+    line = Text.assemble((clock(event.at), "dim"), f"  {place:<10}  ", (f"{event.kind:<10}", colour))
+    session.out.print(
+        Text("  ").join(filter(None, [line, Text(what), Text(f"by {worker}", "dim")])), soft_wrap=True
+    )

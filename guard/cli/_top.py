@@ -1,0 +1,179 @@
+"""`turnguard top`."""
+
+import heapq
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import click
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from guard import GuardUnavailable, Snapshot
+from guard.cli import _tables as tables
+from guard.cli._budgets import idle
+from guard.cli._session import Session, label_option, with_session
+from guard.cli._words import compact, dollars, plural, printable
+
+MINUTE = 60
+
+
+class Reading(NamedTuple):
+    at: float
+    tokens: float
+    cost: float
+
+
+class Rate(NamedTuple):
+    tokens: float
+    cost: float
+    run: Snapshot
+
+
+class Frame(NamedTuple):
+    rates: list[Rate]
+    runs: int
+    tokens: float
+    cost: float
+
+
+class Meter:
+    """What each live run has spent in the last minute. Redis keeps only totals, so this compares readings."""
+
+    def __init__(self) -> None:
+        self._readings: dict[str, deque[Reading]] = {}
+
+    def rates(self, runs: Iterable[Snapshot]) -> Iterator[Rate]:
+        live = {}
+        for run in runs:
+            if not run.verdict:
+                now = Reading(run.taken_at.timestamp(), run.tokens, run.cost)
+                readings = live[run.epoch] = self._readings.get(run.epoch) or _presumed(run, now)
+                readings.append(now)
+                while readings[1].at <= now.at - MINUTE:
+                    readings.popleft()
+                yield Rate(*_since(now.at - MINUTE, readings), run)
+        self._readings = live
+
+
+def _presumed(run: Snapshot, now: Reading) -> deque[Reading]:
+    """Before the first reading, a run is taken to have spent evenly from its start to its last call."""
+    last_call = now._replace(at=now.at - idle(run).total_seconds())
+    return deque([Reading(min(run.started_at.timestamp(), last_call.at), 0, 0), last_call])
+
+
+def _since(start: float, readings: deque[Reading]) -> tuple[float, float]:
+    first, second, last = readings[0], readings[1], readings[-1]
+    share = (start - first.at) / (second.at - first.at) if start > first.at else 0
+    tokens = last.tokens - first.tokens - share * (second.tokens - first.tokens)
+    return tokens, max(0, last.cost - first.cost - share * (second.cost - first.cost))
+
+
+@click.command()
+@label_option
+@click.option(
+    "--by", type=click.Choice(["tokens", "cost"], case_sensitive=False), default="tokens", show_default=True
+)
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@click.option("--interval", type=click.FloatRange(0.1, 3600), default=2, show_default=True, help="Seconds.")
+@click.option("--count", type=click.IntRange(1), help="Stop after this many readings. [default: 1 in a pipe]")
+@with_session
+def top(
+    session: Session, labels: dict[str, str], by: str, limit: int, interval: float, count: int | None
+) -> None:
+    """Show live runs by tokens or dollars a minute.
+
+    The rate is what a run spent in the last minute; for the time before this command started, its average.
+
+    \b
+    Example:
+      turnguard top --by cost --label tenant=acme
+    """
+    is_live = session.out.is_terminal and not session.as_json
+    frames = islice(_frames(session, labels, by, limit, interval), count or (None if is_live else 1))
+    if is_live:
+        first = next(frames)
+        with Live(_screen(session, first), console=session.out, auto_refresh=False) as live:
+            for frame in frames:
+                live.update(_screen(session, frame), refresh=True)
+        return
+    for frame in frames:
+        if isinstance(frame, GuardUnavailable):
+            raise frame
+        if session.as_json:
+            session.emit(
+                [
+                    {"tokens_per_minute": round(tokens), "cost_per_minute": round(cost, 9), "run": run}
+                    for tokens, cost, run in frame.rates
+                ]
+            )
+        else:
+            tables.echo_separated([rate.run for rate in frame.rates], _columns(frame))
+
+
+def _frames(
+    session: Session, labels: dict[str, str], by: str, limit: int, interval: float
+) -> Iterator[Frame | GuardUnavailable]:
+    meter = Meter()
+    yield _frame(meter.rates(session.counting(session.guard.runs(labels), "runs")), by, limit)
+    took = 0.0
+    while True:
+        time.sleep(max(interval, took))  # a large fleet's Redis is read at most half of the time
+        began = time.monotonic()
+        frame: Frame | GuardUnavailable
+        try:
+            frame = _frame(meter.rates(session.guard.runs(labels)), by, limit)
+        except GuardUnavailable as error:
+            frame = error
+        took = time.monotonic() - began
+        yield frame
+
+
+def _frame(rates: Iterable[Rate], by: str, limit: int) -> Frame:
+    runs, tokens, cost = 0, 0.0, 0.0
+
+    def summed() -> Iterator[Rate]:
+        nonlocal runs, tokens, cost
+        for rate in rates:
+            runs, tokens, cost = runs + 1, tokens + rate.tokens, cost + rate.cost
+            yield rate
+
+    highest = heapq.nlargest(limit, summed(), lambda rate: (getattr(rate, by), rate.run.tokens))
+    return Frame(highest, runs, tokens, cost)
+
+
+def _columns(frame: Frame) -> list[tables.Column]:
+    tokens = {rate.run.id: rate.tokens for rate in frame.rates}
+    cost = {rate.run.id: rate.cost for rate in frame.rates}
+    return [
+        *(tables.RUN, tables.STATUS),
+        tables.Column(
+            "TOKENS/MIN", lambda run: compact(tokens[run.id]), 9, lambda run: round(tokens[run.id])
+        ),
+        tables.Column(
+            "$/MIN",
+            lambda run: dollars(cost[run.id]) if run.cost else "",
+            8,
+            lambda run: f"{cost[run.id]:.6f}",
+        ),
+        *(
+            tables.TURNS,
+            tables.TOKENS,
+            tables.COST,
+            tables.BUDGET,
+            tables.WARNINGS,
+            tables.IDLE,
+            tables.LABELS,
+        ),
+    ]
+
+
+def _screen(session: Session, frame: Frame | GuardUnavailable) -> Group | Text:
+    if isinstance(frame, GuardUnavailable):
+        return Text(printable(f"{frame}; still trying"), "red")
+    spending = f"{compact(frame.tokens)} tokens and {dollars(frame.cost)} a minute"
+    table = tables.fitted([rate.run for rate in frame.rates], _columns(frame), session.out.width)
+    return Group(Text(f"{plural(frame.runs, 'live run')}, {spending}\n", "bold"), table)

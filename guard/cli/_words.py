@@ -1,0 +1,84 @@
+"""Figures, verdicts and events as an operator reads them."""
+
+from datetime import datetime, timedelta
+
+from guard import Event, EventKind, Outcome, Reason, Verdict
+
+_WHY = {
+    Reason.TURNS: "it had used all its turns",
+    Reason.WALL_TIME: "it ran out of time",
+    Reason.TOKENS: "it ran out of tokens",
+    Reason.COST: "it ran out of dollars",
+    Reason.PROVIDER_RETRIES: "its model calls were retried too often",
+    Reason.CONTEXT_RECOVERIES: "it recovered its context too often",
+    Reason.ATTEMPTS: "one turn was attempted too often",
+    Reason.UNPRICED: "it has a dollar budget, but reported tokens without a cost",
+    Reason.REPEATED_ROOT_CAUSE: "the same failure came back turn after turn",
+    Reason.NO_PROGRESS: "its turns had stopped finding anything new",
+}
+
+
+def printable(text: str) -> str:
+    """Control characters are spelt out, so that users' text can't drive a terminal or break a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def compact(count: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= 0.9995 * size:
+            return f"{count / size:.3g}{suffix}"
+    return f"{count:.0f}"
+
+
+def duration(span: timedelta) -> str:
+    minutes, seconds = divmod(max(0, round(span.total_seconds())), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "m"), (seconds, "s")]
+    first = next((index for index, (count, _) in enumerate(parts) if count), 3)
+    return "".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count) or "0s"
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}Z"
+
+
+def pairs(labels: dict[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in labels.items())
+
+
+def sentence(verdict: Verdict) -> str:
+    after = f"after {plural(verdict.turns, 'turn')} and {duration(verdict.elapsed)}"
+    if verdict.reason:
+        where = f" in lane {verdict.lane}" if verdict.lane not in (None, "main") else ""
+        return f"Stopped{where} {after}, because {_WHY[verdict.reason]} ({verdict})."
+    if verdict.outcome == Outcome.COMPLETED:
+        return f"Completed {after}."
+    how = "Cancelled" if verdict.outcome == Outcome.CANCELLED else "Ended as failed"
+    return f"{how} by {verdict.worker} {after}" + (f": {verdict.note}" if verdict.note else ".")
+
+
+def happening(event: Event) -> str:
+    """What an event says, beyond its kind."""
+    details = event.details
+    if event.kind == EventKind.TERMINATED:
+        outcome = "/".join(filter(None, (details["outcome"], event.reason)))
+        return f"{outcome}: {details['note']}" if details.get("note") else outcome
+    if event.kind == EventKind.EXTENDED:
+        return pairs(details)
+    if "percent" in details:
+        return f"{event.reason} at {details['percent']}%"
+    if "budget" in details:
+        return f"{details['budget']} at {details['count']}%"
+    if "count" in details:
+        subject = " ".join(filter(None, (details.get("tool"), details.get("error"))))
+        return f"{event.reason} x{details['count']}" + (f" ({subject})" if subject else "")
+    return event.reason or ""

@@ -1,0 +1,76 @@
+"""Events as Prometheus counters: `Guard.from_url(url, on_event=Metrics())`."""
+
+import os
+from collections.abc import Sequence
+from itertools import product
+from wsgiref.simple_server import WSGIServer
+
+from guard import AdviceKind, Event, Outcome, Reason
+from guard.integrations._extras import needs_extra
+from guard.integrations._metrics import ENDED, METRICS, Metric, checked_labels, increments
+
+with needs_extra("prometheus"):
+    from prometheus_client import (
+        REGISTRY,
+        CollectorRegistry,
+        Counter,
+        multiprocess,
+        start_http_server,
+        values,
+    )
+
+_VALUES: dict[str, list[str]] = {"outcome": [*Outcome], "reason": [*Reason], "kind": [*AdviceKind]}
+_STALLS = (Reason.NO_PROGRESS, Reason.REPEATED_ROOT_CAUSE)
+_VERDICTS = [
+    *((outcome, "") for outcome in (Outcome.COMPLETED, Outcome.CANCELLED, Outcome.FAILED)),
+    *((Outcome.STUCK, reason) for reason in _STALLS),
+    *((Outcome.BUDGET_EXHAUSTED, reason) for reason in Reason if reason not in (*_STALLS, Reason.UNPRICED)),
+    (Outcome.FAILED, Reason.UNPRICED),
+]
+
+
+class Metrics:
+    """Counts events. `labels` names run labels to count by, such as a tenant; keep their values few.
+
+    Where workers fork, set PROMETHEUS_MULTIPROC_DIR before they start, so that the children's counts add up.
+    """
+
+    def __init__(self, labels: Sequence[str] = (), registry: CollectorRegistry = REGISTRY) -> None:
+        self._labels, self._registry, self._pid = checked_labels(labels), registry, os.getpid()
+        self._is_shared = getattr(values.ValueClass, "_multiprocess", False)  # as chosen at its import
+        self._counters = {
+            metric: Counter(
+                f"turnguard_{metric.name}",
+                metric.description,
+                (*metric.dimensions, *labels),
+                registry=registry,
+            )
+            for metric in METRICS
+        }
+        if not labels:  # `increase()` misses the first count of a series that did not exist at zero
+            for metric, counter in self._counters.items():
+                for dimensions in _series(metric):
+                    counter.labels(*dimensions)
+
+    def __call__(self, event: Event) -> None:
+        if not self._is_shared and os.getpid() != self._pid:
+            raise RuntimeError(
+                "a forked worker's counts would be lost: set PROMETHEUS_MULTIPROC_DIR before it starts"
+            )
+        for metric, dimensions, amount in increments(event, self._labels):
+            counter = self._counters[metric]
+            (counter.labels(**dimensions) if dimensions else counter).inc(amount)
+
+    def serve(self, port: int, address: str = "127.0.0.1") -> WSGIServer:
+        """Serve the counts of this process and its children from a thread. Call it once, in the parent."""
+        registry = self._registry
+        if self._is_shared:
+            registry = CollectorRegistry()
+            multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        return start_http_server(port, address, registry)[0]
+
+
+def _series(metric: Metric) -> Sequence[tuple[str, ...]]:
+    if metric is ENDED:
+        return _VERDICTS
+    return list(product(*(_VALUES[name] for name in metric.dimensions))) if metric.dimensions else []

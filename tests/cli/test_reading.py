@@ -1,0 +1,180 @@
+import json
+import re
+import signal
+from datetime import timedelta
+
+import pytest
+
+from guard import Guard, Policy, Snapshot, Usage
+from guard.cli import main
+from guard.cli._top import Meter
+from tests.support.servers import RedisServer, free_port
+from tests.support.turns import read
+
+STYLES = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
+
+
+def rows(result):
+    heading, *lines = (line.split("\t") for line in result.stdout.splitlines())
+    return {line[0]: dict(zip(heading, line, strict=True)) for line in lines}
+
+
+def test_list_tells_each_kind_of_run_apart(fleet, cli):
+    listed = rows(cli("list"))
+    assert {id: (row["STATUS"], row["REASON"]) for id, row in listed.items()} == {
+        "migrate-billing": ("active", "-"),
+        "triage-77": ("active", "-"),
+        "ticket-4182": ("stuck", "no_progress"),
+        "deploy-docs": ("stuck", "repeated_root_cause"),
+        "crawl-site": ("budget_exhausted", "turns"),
+        "summarise-q3": ("completed", "-"),
+        "approve-refund": ("paused", "-"),
+        "nightly-report": ("overdue", "-"),
+    }
+    burning = listed["migrate-billing"]
+    assert (burning["TOKENS"], burning["BUDGET"], burning["WARNINGS"]) == (
+        "3760000",
+        "76% cost",
+        "repeated_root_cause",
+    )
+
+
+def test_list_filters_sorts_and_limits(fleet, cli):
+    assert list(rows(cli("list", "--label", "tenant=acme", "--status", "LIVE", "--sort", "id"))) == [
+        "approve-refund",
+        "migrate-billing",
+    ]
+    limited = cli("list", "--sort", "cost", "--limit", "2")
+    assert (list(rows(limited)), "2 of 8 runs" in limited.stderr) == (["migrate-billing", "crawl-site"], True)
+    assert len([Snapshot(**run) for run in cli.json("list", "--limit", "0")]) == 8
+    assert cli.json("list", "--label", "tenant=a*") == cli.json("list", "--prefix", "g*") == []
+
+
+def test_list_reads_many_pages_and_never_uses_keys(server, cli):
+    with Guard.from_url(server.url) as guard, server.client() as client:
+        for number in range(1200):
+            guard.start(f"run-{number}")
+        client.config_resetstat()
+        assert len(rows(cli("list", "--limit", "0"))) == 1200
+        assert "cmdstat_keys" not in client.info("commandstats")
+
+
+def test_show_explains_a_stop(fleet, cli):
+    shown = cli("show", "ticket-4182").stdout
+    for part in (
+        r"Stopped after 10 turns and \w+, because its turns had stopped finding anything new",
+        r"tokens +[░█]+ +2% +120,000 of 5,000,000",
+        r"main +turn 10 +8 turns without progress, warned of no_progress",
+        r"x5 +read_file +the same call and result",
+        r"no_progress_stop=8",
+        r"guard:\{ticket-4182\}:ledger +TTL (1d|23h)",
+    ):
+        assert re.search(part, shown), shown
+    assert "*max_cost=25" in cli("show", "migrate-billing").stdout
+    assert Snapshot(**cli.json("show", "ticket-4182")).verdict == fleet.run("ticket-4182").snapshot().verdict
+
+
+def test_top_puts_the_fastest_spender_first(fleet, cli):
+    first, *others = cli.json("top", "--by", "cost")
+    assert (first["run"]["id"], first["tokens_per_minute"], first["cost_per_minute"]) == (
+        "migrate-billing",
+        3_760_000,
+        19,
+    )
+    assert len(others) == 3
+
+
+def test_the_rate_is_what_the_last_minute_cost(fleet):
+    run, meter = fleet.run("triage-77").snapshot(), Meter()
+
+    def rate(seconds, tokens):
+        now = run.started_at + timedelta(seconds=seconds)
+        [found] = meter.rates([run.model_copy(update={"taken_at": now, "last_seen": now, "tokens": tokens})])
+        return round(found.tokens)
+
+    assert [rate(600, 1000), rate(630, 6000), rate(660, 6000), rate(690, 6000)] == [100, 5050, 5000, 0]
+
+
+def test_events_name_their_worker(fleet, cli):
+    lines = [line.split("\t")[1:] for line in cli("events", "deploy-docs").stdout.splitlines()]
+    assert lines == [
+        ["-", "started", "-", "worker-1"],
+        ["main 2", "warning", "repeated_root_cause x2 (write policy_denied)", "worker-1"],
+        ["main 3", "advice", "repeated_root_cause x2 (write policy_denied)", "worker-1"],
+        ["main 3", "terminated", "stuck/repeated_root_cause", "worker-1"],
+    ]
+
+
+def test_follow_ends_with_the_run(fleet, server, follow):
+    process = follow("events", "triage-77", "--follow", "--json", "--url", server.url)
+    assert json.loads(process.line())["kind"] == "started"
+    fleet.run("triage-77").stop()
+    assert (json.loads(process.line())["kind"], process.wait(30)) == ("terminated", 0)
+
+
+def test_watch_hears_warnings_and_verdicts_through_a_restart(tmp_path, follow):
+    with RedisServer(tmp_path) as server, Guard.from_url(server.url) as guard:
+        process = follow("--url", server.url, "watch", "--label", "tenant=acme")
+        assert "watching" in process.line()
+        guard.start("other").stop()
+        guard.start("mine", Policy(max_tokens=10), {"tenant": "acme"}).begin().charge(Usage(9))
+        assert process.line().split("\t")[1:4] == ["mine", "warning", "tokens at 90%"]
+        server.kill()
+        assert "notices are missed" in process.line()
+        server.start()
+        assert "watching" in process.line()
+        guard.start("again", labels={"tenant": "acme"}).stop("enough")
+        assert process.line().split("\t")[1:4] == ["again", "terminated", "cancelled: enough"]
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+
+
+@pytest.mark.parametrize("name", sorted(main.commands))
+def test_each_command_has_an_example_and_json(cli, name):
+    text = cli(name, "--help").stdout
+    assert re.search(rf"Example:\n +turnguard {name}\b", text)
+    assert "--json" in text
+
+
+@pytest.mark.parametrize("command", ["show", "events", "stop", "pause", "resume", "steer"])
+def test_a_missing_run_gets_one_line(cli, command):
+    result = cli(command, "nobody", "--json", code=3)
+    assert (result.stdout, result.stderr) == (
+        "",
+        "turnguard: run 'nobody' was never started, or has expired\n",
+    )
+
+
+@pytest.mark.parametrize("command", [["list"], ["top"], ["show", "r"], ["watch"]], ids=str)
+def test_a_dead_server_gets_one_line_without_the_password(cli, command):
+    result = cli(*command, url=f"redis://:hunter2@127.0.0.1:{free_port()}", code=4)
+    assert (result.stdout, result.stderr.count("\n"), "hunter2" in result.stderr) == ("", 1, False)
+
+
+def test_a_bad_url_or_password_has_its_own_code(server, cli):
+    assert "url must start with" in cli("list", url="localhost", code=2).stderr
+    assert "password" in cli("list", url=server.url.replace("//", "//me:wrong@"), code=5).stderr
+
+
+@pytest.mark.parametrize(
+    "command", [["list"], ["top", "--count", "1"], ["show"], ["events"], ["stop"]], ids=str
+)
+def test_users_text_stays_text_on_a_terminal(server, terminal, command):
+    text = "[/b]:x:\x1b]0;t\x07*"
+    with Guard.from_url(server.url, worker=text) as guard:
+        run = guard.start(text, labels={text: text})
+        run.begin(lane=text).end([read(tool=text)] * 3)
+        if command != ["top", "--count", "1"]:
+            run.stop(text)
+    drawn = terminal(*command, *([text] if command[0] not in ("list", "top") else []))
+    assert r"[/b]:x:\x1b]0;t\x07*" in drawn
+    assert not {"\x1b", "\x07"} & set(STYLES.sub("", drawn))
+
+
+@pytest.mark.parametrize("command", [["list"], ["show", "migrate-billing"], ["doctor"]], ids=str)
+def test_a_narrow_terminal_without_colour(fleet, terminal, command):
+    assert re.search(r"\x1b\[3\dm", terminal(*command))
+    drawn = terminal(*command, COLUMNS="44", NO_COLOR="1")
+    assert not re.search(r"\x1b\[(\d;)?3\dm", drawn)
+    assert max(map(len, STYLES.sub("", drawn).splitlines())) <= 44
+    assert "…" not in drawn

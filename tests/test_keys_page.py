@@ -1,0 +1,105 @@
+"""docs/keys.md, held against what the scripts write."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from guard import Guard, Policy, Usage
+from tests.support.deployments import Replicated
+from tests.support.docs import ROOT, blocks
+from tests.support.servers import dump
+from tests.support.turns import failure, fresh, read, stopped
+
+PAGE = ROOT / "docs/keys.md"
+
+
+def documented(heading):
+    """The names in the first column of the tables with this heading."""
+    tables = re.findall(rf"^\| {heading} \|.*?\n\n", PAGE.read_text(encoding="utf-8") + "\n", re.M | re.S)
+    return {
+        name for row in "".join(tables).splitlines() for name in re.findall(r"`(.*?)`", row[1:].split("|")[0])
+    }
+
+
+def write_everything(guard, look):
+    run = guard.start("r", Policy(max_turns=7), {"a": "b"})
+    sub = run.begin(1, lane="sub", lease=30, reserve=Usage(5))
+    look(run.pause())
+    sub.end([fresh()], checkpoint="c")
+    look(run.hand_off(1, lane="sub"))
+    turn = run.begin()
+    turn.charge(context_recoveries=1)
+    turn.end([failure(name="x", result="y"), read()], checkpoint="c")
+    run.begin(lane="sub").next([fresh()]).finish()
+    look(run.begin().end([read()]))
+    for _ in range(2):
+        look(run.begin(lane="failing").end([failure(name="x", result="y")]))
+    run.extend(max_turns=8)
+    run.begin(lane="failing")
+    look(stopped(run.begin))
+    look(guard.start("cancelled").stop("a note"))
+    look(guard.start("shadow", Policy(max_turns=1, shadow=True)).begin().next())
+
+
+def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path):
+    state, lanes, notes, keys = set(), set(), set(), set()
+
+    def look(_):
+        for key, content in dump(client).items():
+            part = key.rpartition(":")[2]
+            keys.add(f"`{part}` ({client.type(key).replace('zset', 'sorted set')})")
+            if part == "state":
+                state.update(re.sub(":.*", ":NAME", field).removeprefix("shadow_") for field in content)
+                lanes.update(
+                    *(json.loads(value) for field, value in content.items() if field.startswith("lane:"))
+                )
+            elif part == "turns":
+                for value in content.values():
+                    record = re.fullmatch(r"\d+|done|\d+ \d+(?:\|\w+(?: \d+){5})+(?: (\{.*))?", value)
+                    notes.update(json.loads(record[1] or "{}"))
+            elif part == "ledger":
+                shapes = {"order": 3, "failed": 1}
+                assert all(
+                    len(value.split()) == shapes.get(re.split("[:-]", field)[1], 7)
+                    for field, value in content.items()
+                )
+
+    with (
+        Replicated(tmp_path) as pair,
+        Guard.from_url(pair.url) as guard,
+        pair.primary.client(decode_responses=True) as client,
+    ):
+        write_everything(guard, look)
+
+    # The mark lasts only until the replica answers; the tests of replicas see it.
+    assert state | {"verdict_unconfirmed"} == {
+        name.removeprefix("shadow_") for name in documented(r"field \| meaning")
+    } - {"verdict_..."}
+    assert lanes == documented("name")
+    assert notes == documented("note")
+    assert keys == set(re.findall(r"^## (`.*)", PAGE.read_text(encoding="utf-8"), re.M))
+
+
+@pytest.mark.skipif(not shutil.which("redis-cli"), reason="redis-cli is not installed")
+def test_the_recipes_work(server):
+    with Guard.from_url(server.url) as guard:
+        run = guard.start("ticket-42", labels={"tenant": "acme"})
+        turn = run.begin().next([read()] * 3, usage=Usage(1234))
+        guard.start("other", labels={"tenant": "globex"})
+
+        def cook(recipe):
+            script = recipe.replace("redis-cli", f"redis-cli -p {server.port}")
+            return subprocess.check_output(["bash", "-eo", "pipefail", "-c", script], text=True, timeout=30)
+
+        found, why, spenders, tenant, repeats, timeline, halt = map(cook, blocks(PAGE, "sh"))
+        assert sorted(found.split()) == ["guard:{other}:state", "guard:{ticket-42}:state"]
+        assert "1234" in why.split()
+        assert spenders.split()[:2] == ["1234", "guard:{ticket-42}:state"]
+        assert tenant.split() == ["guard:{ticket-42}:state"]
+        assert repeats.split() == ["3", "read", "-"]
+        assert [json.loads(line)["kind"] for line in timeline.splitlines()] == ["started", "advice"]
+        assert halt.strip() == "1"
+        assert stopped(turn.next).reason == "wall_time"
