@@ -48,6 +48,7 @@ def test_a_plain_install_runs_the_readme(package, source, tmp_path):
         run(python, "-c", blocks(readme, "python")[0], cwd=tmp_path, env=environment)
         == blocks(readme, "text")[0]
     )
+    assert "turnguard" in run(tmp_path / "venv/bin/turnguard", "--version", cwd=tmp_path, env=environment)
     [installed] = tmp_path.glob("venv/lib/*/site-packages")
     assert (installed / "guard/py.typed").exists()
     assert not {"workers", "tests", "lua"} & {path.name for path in installed.iterdir()}

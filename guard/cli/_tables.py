@@ -27,7 +27,7 @@ class Column(NamedTuple):
 
 def _budget(run: Snapshot) -> str:
     budget = fullest(run)
-    return f"{budget.share:.0%} {budget.name}"
+    return f"{budget.share:.0%} {budget.name}" if budget.share < 10 else f"over {budget.name}"
 
 
 def _why(run: Snapshot) -> str:
@@ -39,11 +39,11 @@ def _why(run: Snapshot) -> str:
 RUN = Column("RUN", lambda run: run.id, 10)
 STATUS = Column("STATUS", status, 9)
 REASON = Column("REASON", _why, 6)
-TURNS = Column("TURNS", lambda run: f"{run.turns:,}", 4, lambda run: run.turns)
+TURNS = Column("TURNS", lambda run: f"{run.turns:,}", 2, lambda run: run.turns)
 TOKENS = Column("TOKENS", lambda run: compact(run.tokens), 8, lambda run: run.tokens)
-COST = Column("COST", lambda run: dollars(run.cost) if run.cost else "", 5, lambda run: f"{run.cost:.6f}")
+COST = Column("COST", lambda run: dollars(run.cost) if run.cost else "", 4, lambda run: f"{run.cost:.6f}")
 BUDGET = Column("BUDGET", _budget, 3)
-WARNINGS = Column("WARNINGS", lambda run: ",".join(run.warnings), 2)
+WARNINGS = Column("WARNINGS", lambda run: ",".join(run.warnings) if not run.verdict else "", 5)
 IDLE = Column(
     "IDLE", lambda run: duration(idle(run)), 7, lambda run: max(0, round(idle(run).total_seconds()))
 )

@@ -36,7 +36,7 @@ def cli(server):
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "guard.cli", *arguments]
+    return [sys.executable, "-m", "_turnguard", *arguments]
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""Measurements, each on a Redis of its own. docs/performance.md has the figures."""
