@@ -4,6 +4,7 @@ from guard._asyncio import AsyncGuard, AsyncRun, AsyncTurn
 from guard._errors import GuardError, GuardUnavailable, RunNotFound, RunStopped, TurnBusy, TurnDone
 from guard._models import Advice, AdviceKind, Event, EventKind, Lane, Outcome, Reason, Snapshot, Verdict
 from guard._policy import Policy, ToolRule
+from guard._reminders import is_reminder
 from guard._results import ToolResult
 from guard._sync import Guard, Run, Turn
 from guard._usage import Usage
@@ -34,4 +35,5 @@ __all__ = [
     "TurnDone",
     "Usage",
     "Verdict",
+    "is_reminder",
 ]

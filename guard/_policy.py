@@ -1,8 +1,12 @@
 """A run's limits and thresholds."""
 
+import json
 import re
+import tomllib
 from collections.abc import Sequence
 from datetime import timedelta
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,6 +17,7 @@ from pydantic import (
     Field,
     StrictBool,
     StrictStr,
+    ValidationError,
     model_validator,
 )
 
@@ -23,6 +28,17 @@ def _not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number, not a boolean")
     return value
+
+
+def _duration(value: object) -> object:
+    """Seconds, or text such as "90m", "2h30m" or ISO 8601's "PT90M"."""
+    text = value.replace(" ", "").lower() if isinstance(value, str) else ""
+    if re.fullmatch(r"\d{1,12}|(\d{1,9}(\.\d+)?[dhms]){1,4}", text):
+        seconds = {"d": 86400, "h": 3600, "m": 60, "s": 1, "": 1}
+        return sum(float(count) * seconds[unit] for count, unit in re.findall(r"([\d.]+)([dhms]?)", text))
+    if text and not text.startswith("p"):
+        raise ValueError("write a duration as seconds, or like 90m or 2h30m")
+    return _not_boolean(value)
 
 
 def _pattern(pattern: str) -> str:
@@ -45,11 +61,18 @@ Threshold = Annotated[int, Field(strict=True, ge=2, le=COUNT)]
 Thresholds = Annotated[Sequence[Threshold], Field(min_length=1, max_length=100), AfterValidator(_ascending)]
 Dollars = Annotated[float, Field(ge=1e-9, le=BUDGET_DOLLARS), BeforeValidator(_not_boolean)]
 Duration = Annotated[
-    timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=36_500)), BeforeValidator(_not_boolean)
+    timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=36_500)), BeforeValidator(_duration)
 ]
 Keys = Annotated[Sequence[StrictStr], AfterValidator(tuple)]
 Patterns = Annotated[Sequence[Annotated[StrictStr, AfterValidator(_pattern)]], AfterValidator(tuple)]
 Scope = Literal["result", "call"]
+
+
+def faults(error: ValidationError) -> str:
+    """On one line."""
+    return "; ".join(
+        ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"]))) for fault in error.errors()
+    )
 
 
 class ToolRule(BaseModel):
@@ -110,6 +133,26 @@ class Policy(BaseModel):
             ttl: timedelta | float = ...,
             **fields: Any,
         ) -> None: ...
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> Self:
+        """Read a .toml or .json file of these fields. TOML has no null, so "none" switches a limit off."""
+        parse = {".toml": tomllib.loads, ".json": json.loads}.get(Path(path).suffix.lower())
+        try:
+            if parse is None:
+                raise ValueError("a policy file's name must end in .toml or .json")
+            fields = parse(Path(path).read_text(encoding="utf-8-sig"))
+            if not isinstance(fields, dict):
+                raise ValueError("a policy must be an object")
+            return cls(
+                **{name: None if str(value).lower() == "none" else value for name, value in fields.items()}
+            )
+        except ValidationError as error:
+            raise ValueError(f"{path}: {faults(error)}") from None
+        except UnicodeError:
+            raise ValueError(f"{path}: the text is not UTF-8") from None
+        except (OSError, ValueError, RecursionError) as error:
+            raise ValueError(f"{path}: {getattr(error, 'strerror', error)}") from None
 
     @model_validator(mode="after")
     def _warn_before_stop(self) -> Self:

@@ -37,6 +37,11 @@ def reminder(advice: Sequence[Advice]) -> str:
     return "\n".join([HEADING, *lines])
 
 
+def is_reminder(text: object) -> bool:
+    """Whether a message in a history is the guard's own, and so not a person steering."""
+    return isinstance(text, str) and text.startswith(HEADING)
+
+
 def _line(item: Advice) -> str:
     return "- " + (_FIRM if item.firm else _SENTENCES[item.kind]).format(
         tool=item.tool,

@@ -5,7 +5,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Generic, TypeVar
 
-from pydantic_core import from_json
+from pydantic_core import ValidationError, from_json
 
 from guard import _state
 from guard._attempt import Attempt, amounts
@@ -13,7 +13,7 @@ from guard._evidence import stored_rules
 from guard._limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
 from guard._link import Link
 from guard._models import Event, Outcome, Snapshot, Verdict
-from guard._policy import Policy
+from guard._policy import Policy, faults
 from guard._protocol import Reply, Request, new_id, nothing, this_process
 from guard._turn import HOLD_MS, Place, TurnT, lease_milliseconds
 from guard._usage import Usage
@@ -106,7 +106,7 @@ async def extend(
     self: BaseRun[Any],
     *,
     max_turns: int | None = None,
-    max_wall_time: timedelta | float | None = None,
+    max_wall_time: timedelta | float | str | None = None,
     max_tokens: int | None = None,
     max_cost: float | Decimal | None = None,
     max_provider_retries: int | None = None,
@@ -118,7 +118,10 @@ async def extend(
     given = {name: value for name, value in locals().items() if name.startswith("max_") and value is not None}
     if not given:
         raise ValueError("extend needs a limit to raise, such as max_tokens")
-    policy = Policy.model_validate(given)
+    try:
+        policy = Policy.model_validate(given)
+    except ValidationError as error:
+        raise ValueError(faults(error)) from None
     stored, shown = _state.policy_fields(policy), policy.model_dump(mode="json")
     fields = {name: _state.POLICY_FIELDS[name] for name in given}
     limits = [

@@ -59,6 +59,11 @@ def keys(run: Run) -> dict[str, timedelta | None]:
     return {key: None if ms == -1 else timedelta(milliseconds=ms) for key, ms in ttls.items() if ms != -2}
 
 
+def delete(run: Run) -> None:
+    """Remove the run. Its workers get `RunNotFound`, and its id can be started anew."""
+    _send(run._link, run._keys[0], ("DEL", *run._keys))
+
+
 def keys_without_ttl(guard: Guard) -> Iterator[str]:
     """The keys under the guard's prefix that would never expire."""
     for node, page in drain(pages(guard._link, "*")):

@@ -2,7 +2,7 @@
 
 import click
 
-from guard.cli import _control, _doctor, _list, _show, _timeline, _top
+from guard.cli import _control, _doctor, _list, _replay, _show, _timeline, _top
 from guard.cli._session import group_options
 
 
@@ -38,5 +38,6 @@ for _command in (
     _control.extend,
     _control.steer,
     _doctor.doctor,
+    _replay.replay,
 ):
     main.add_command(_command)

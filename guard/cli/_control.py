@@ -1,10 +1,8 @@
 """The commands that change a run. Each is recorded as an event, with who gave it."""
 
-import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from functools import wraps
 from typing import Any
 
@@ -15,7 +13,6 @@ from guard.cli._session import Decorated, Exit, Session, label_option, with_sess
 from guard.cli._words import pairs, plural, printable, sentence
 
 PREVIEW = 10
-_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "": 1}
 
 lane_option = click.option("--lane", default="main", show_default=True)
 
@@ -154,18 +151,10 @@ def _check_lane(session: Session, run_id: str, lane: str) -> None:
         raise ValueError(f"run {run_id!r} has no lane {lane!r}")
 
 
-def _duration(text: str) -> timedelta:
-    text = text.replace(" ", "").lower()
-    if not re.fullmatch(r"\d{1,9}|(\d{1,6}(\.\d+)?[dhms]){1,4}", text):
-        raise ValueError("write it as seconds, or like 90m or 2h30m")
-    parts = re.findall(r"([\d.]+)([dhms]?)", text)
-    return timedelta(seconds=sum(float(count) * _SECONDS[unit] for count, unit in parts))
-
-
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--max-turns", type=int)
-@click.option("--max-wall-time", type=_duration, metavar="DURATION", help="Such as 90m or 2h30m.")
+@click.option("--max-wall-time", metavar="DURATION", help="Such as 90m or 2h30m.")
 @click.option("--max-tokens", type=int)
 @click.option("--max-cost", type=float, metavar="DOLLARS")
 @click.option("--max-provider-retries", type=int)

@@ -11,7 +11,6 @@ from functools import cached_property, wraps
 from typing import Any, NoReturn, TypeVar
 
 import click
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 from rich.console import Console
 
@@ -119,9 +118,6 @@ def with_session(command: Decorated) -> Decorated:
         session = Session(*(options.pop(name) or earlier[name] for name in ("url", "prefix", "as_json")))
         try:
             command(session, **options)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            session.fail(Exit.USAGE, "; ".join(faults))
         except (GuardError, ValueError) as error:
             session.fail(next(code for kind, code in _EXITS.items() if isinstance(error, kind)), str(error))
         except KeyboardInterrupt:

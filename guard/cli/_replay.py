@@ -1,0 +1,146 @@
+"""`turnguard replay`."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from uuid import uuid4
+
+import click
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from guard import Guard, Policy
+from guard.cli import _html
+from guard.cli._findings import Section, ending, sections
+from guard.cli._session import Exit, Session, with_session
+from guard.cli._words import plural, printable
+from guard.replay import BadRecord, RecordedRun, Replayed, Report, read_runs
+
+MOST_TIMELINES = 200
+MOST_BAD_RECORDS = 1000
+_COLOURS = {"progress": "green", "stale": "red", "wait": "cyan", "over budget": "red"}
+
+
+@click.command()
+@click.argument("paths", metavar="FILE|DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--policy", "policies", metavar="FILE", multiple=True, help="TOML or JSON. Give two to compare them."
+)
+@click.option(
+    "--error-prefix",
+    "error_prefixes",
+    metavar="TEXT",
+    multiple=True,
+    help="A result that starts with this is a failure.",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write a self-contained report here.",
+)
+@with_session
+def replay(
+    session: Session,
+    paths: tuple[Path, ...],
+    policies: tuple[str, ...],
+    error_prefixes: tuple[str, ...],
+    html: Path | None,
+) -> None:
+    """Show what a policy would have done to recorded runs.
+
+    It plays them in memory. With --url, and only then, it uses that server, which is faster, and leaves nothing
+    there. Bad records are named and passed over, and give exit code 1.
+
+    \b
+    Example:
+      turnguard replay logs/ --policy current.toml --policy stricter.toml --error-prefix Error: --html report.html
+    """
+    if len(policies) > 2:
+        raise click.UsageError("--policy can be given twice at most")
+    if html and not html.parent.is_dir():
+        raise ValueError(f"{html.parent}: no such folder")
+    kept = MOST_TIMELINES if html else 0
+    reports = [Report(name, Policy.from_file(name), kept) for name in policies] or [
+        Report("default", Policy(), kept)
+    ]
+    bad: list[BadRecord] = []
+    with Guard.from_url(
+        session.given_url or "memory://", f"{session.prefix}:replay-{uuid4().hex[:8]}", 10
+    ) as guard:
+        runs = _read(session, paths, error_prefixes, bad)
+        first = list(islice(runs, 2))
+        for recorded in chain(first, runs):
+            stops = [report.add(guard, recorded, timeline=len(first) == 1).stopped for report in reports]
+            if len(set(stops)) == 2:
+                reports[stops.index(True)].totals["stopped_by_it_alone"] += 1
+
+    if session.as_json:
+        alone = [
+            {"stopped_by_it_alone": report.totals["stopped_by_it_alone"]} if len(reports) == 2 else {}
+            for report in reports
+        ]
+        session.emit(
+            {
+                "policies": [report.summary() | more for report, more in zip(reports, alone, strict=True)],
+                "bad_records": bad,
+            }
+        )
+    elif len(first) == 1:
+        for report in reports:
+            _print(session, _timeline(report.timelines[0], report.name))
+            session.out.print(printable(ending(report.timelines[0])) + "\n", style="bold")
+    elif first:
+        for section in sections(reports):
+            _print(session, section)
+    if html and first:
+        html.write_text(_html.page(reports, bad), encoding="utf-8")
+    if bad:
+        raise click.exceptions.Exit(Exit.PROBLEMS)
+
+
+def _read(
+    session: Session, paths: tuple[Path, ...], prefixes: tuple[str, ...], bad: list[BadRecord]
+) -> Iterator[RecordedRun]:
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    with Progress(
+        *columns, console=session.err, transient=True, disable=not session.err.is_terminal
+    ) as progress:
+        task, count = progress.add_task("Replaying"), 0
+        for found in read_runs(
+            paths, prefixes, lambda done, total: progress.update(task, completed=done, total=total)
+        ):
+            if isinstance(found, BadRecord):
+                session.tell(str(found))
+                bad.extend([found][: MOST_BAD_RECORDS - len(bad)])
+            else:
+                yield found
+                count += 1
+                progress.update(task, description=f"Replayed {plural(count, 'run')}")
+
+
+def _timeline(played: Replayed, policy: str) -> Section:
+    rows = [
+        [
+            str(step.number),
+            ", ".join(["(steered)"] * step.steered + step.calls) or "(text)",
+            step.effect,
+            ", ".join(step.advice),
+            ", ".join(step.warnings),
+        ]
+        for step in (played.timeline or [])[: played.turns]
+    ]
+    return Section(
+        f"{played.id}, under the policy {policy}",
+        ["turn", "calls", "effect", "advice given", "warnings"],
+        rows,
+    )
+
+
+def _print(session: Session, section: Section) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in section.headings:
+        table.add_column(Text(printable(heading)), overflow="fold")
+    for row in section.rows:
+        table.add_row(*(Text(printable(cell), _COLOURS.get(cell, "")) for cell in row))
+    session.out.print(Text(printable(section.title), "bold underline"), table, "")

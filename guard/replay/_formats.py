@@ -1,0 +1,85 @@
+"""A recorded run from one JSON value."""
+
+from typing import Any
+
+from guard import ToolResult, Usage, is_reminder
+from guard.replay import _messages
+from guard.replay._recorded import RecordedRun, RecordedTurn, content, objects
+
+
+def recorded_run(record: Any, place: str, source: str, error_prefixes: tuple[str, ...]) -> RecordedRun:
+    """Raises `ValueError` or `TypeError`, naming what is wrong with it."""
+    if isinstance(record, list):
+        record = {"messages": record}
+    if not isinstance(record, dict) or not {"turns", "steps", "messages"} & record.keys():
+        raise ValueError("a run must be a list of messages, or an object with messages, steps or turns")
+    try:
+        if "messages" in record:
+            turns = _messages.turns_of(objects(record["messages"], "messages"))
+        elif "steps" in record:
+            turns = _atif_turns(objects(record["steps"], "steps"))
+        else:
+            turns = list(map(_plain_turn, objects(record["turns"], "turns")))
+    except KeyError as missing:
+        raise ValueError(f"a step, turn or call has no {missing}") from None
+
+    for result in (result for turn in turns for result in turn.results) if error_prefixes else ():
+        if isinstance(result.result, str) and result.result.lstrip().startswith(error_prefixes):
+            result.error = result.error or True
+    id = next((record[name] for name in ("id", "session_id") if record.get(name) is not None), place)
+    return RecordedRun(str(id), str(record.get("source") or source), _flag(record, "success"), turns)
+
+
+def _flag(record: dict[str, Any], name: str) -> bool | None:
+    if not isinstance(value := record.get(name), bool | None):
+        raise ValueError(f"{name} must be true, false or null, not {value!r:.40}")
+    return value
+
+
+def _plain_turn(turn: dict[str, Any]) -> RecordedTurn:
+    results = [
+        ToolResult(call["tool"], call.get("arguments"), call.get("result"), call.get("error"))
+        for call in objects(turn["calls"], "calls")
+    ]
+    return RecordedTurn(
+        results, Usage(turn.get("tokens") or 0, cost=turn.get("cost")), bool(_flag(turn, "steered"))
+    )
+
+
+def _atif_turns(steps: list[dict[str, Any]]) -> list[RecordedTurn]:
+    turns: list[RecordedTurn] = []
+    is_steered = False
+    for step in steps:
+        source = str(step["source"]).lower()
+        if source == "user":
+            is_steered |= bool(turns) and not is_reminder(content(step.get("message")))
+        elif source == "agent" and not step.get("is_copied_context"):
+            [metrics] = objects([step.get("metrics") or {}], "a step's metrics")
+            tokens = (metrics.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
+            turns.append(
+                RecordedTurn(_atif_results(step), Usage(*tokens, cost=metrics.get("cost_usd")), is_steered)
+            )
+            is_steered = False
+        elif source not in ("agent", "system"):
+            raise ValueError(f"{source!r} is not a known source of a step")
+    return turns
+
+
+def _atif_results(step: dict[str, Any]) -> list[ToolResult]:
+    calls = objects(step.get("tool_calls"), "tool_calls")
+    [observation] = objects([step.get("observation") or {}], "a step's observation")
+    outputs: dict[str | None, list[object]] = {None: [], **{call["tool_call_id"]: [] for call in calls}}
+    if len(outputs) <= len(calls):
+        raise ValueError("two calls of one step have the same id, so their results can't be paired")
+    for result in objects(observation.get("results"), "results"):
+        if (id := result.get("source_call_id")) not in outputs:
+            raise ValueError(f"the result for {id!r} answers no call")
+        outputs[id].append(content(result.get("content")))
+    results = []
+    for call in calls:
+        # A result that names no call, such as a terminal's screen, is what all the step's calls saw.
+        seen = outputs[call["tool_call_id"]] or outputs[None]
+        results.append(
+            ToolResult(call["function_name"], call.get("arguments"), seen[0] if len(seen) == 1 else seen)
+        )
+    return results

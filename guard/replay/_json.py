@@ -1,0 +1,108 @@
+"""The values in a JSON or JSON Lines stream, one at a time, each with its line."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+from guard.replay._messages import is_message
+
+MOST_BYTES = 256 * 2**20
+_TOO_LARGE = "a record is over the limit of 256 MB"
+
+Found = tuple[int, Any]
+"""A line number, and the value there or the `ValueError` in its place."""
+
+
+def _fault(error: Exception) -> ValueError:
+    if isinstance(error, UnicodeError):
+        return ValueError("the text is not UTF-8")
+    return ValueError(
+        "nested too deeply"
+        if isinstance(error, RecursionError)
+        else f"not JSON: {getattr(error, 'msg', error)}"
+    )
+
+
+def lines(stream: IO[bytes]) -> Iterator[Found]:
+    for number, line in enumerate(iter(lambda: stream.readline(MOST_BYTES), b""), 1):
+        if len(line) == MOST_BYTES:
+            yield number, ValueError(_TOO_LARGE)
+            return
+        try:
+            if text := line.decode("utf-8-sig").strip():
+                yield number, json.loads(text)
+        except (ValueError, RecursionError) as error:
+            yield number, _fault(error)
+
+
+def document(stream: IO[bytes]) -> Iterator[Found]:
+    """A list of runs is never held whole. After a syntax error there is no telling where the next begins."""
+    reader = _Reader(io.TextIOWrapper(stream, "utf-8-sig"))
+    try:
+        while sign := reader.peek():
+            yield from _list(reader) if sign == "[" else [(reader.line, reader.value())]
+    except json.JSONDecodeError as error:
+        yield reader.line + error.doc.count("\n", reader.position, error.pos), _fault(error)
+    except (ValueError, RecursionError) as error:
+        yield reader.line, _fault(error)
+
+
+def _list(reader: "_Reader") -> Iterator[Found]:
+    line = reader.line
+    items = reader.items()
+    for found in items:
+        if is_message(found[1]):  # so the list is one run
+            yield line, [found[1], *(value for _, value in items)]
+        else:
+            yield found
+
+
+class _Reader:
+    def __init__(self, text: IO[str]) -> None:
+        self._text, self._buffer, self.position, self.line = text, "", 0, 1
+
+    def _read_more(self) -> bool:
+        rest = self._buffer[self.position :]
+        if len(rest) > MOST_BYTES:
+            raise ValueError(_TOO_LARGE)
+        if more := self._text.read(max(2**16, len(rest))):  # doubling keeps a large record linear
+            self._buffer, self.position = rest + more, 0
+        return bool(more)
+
+    def _advance(self, position: int) -> None:
+        self.line += self._buffer.count("\n", self.position, position)
+        self.position = position
+
+    def peek(self) -> str:
+        """The next character that is not white space, or "" at the end."""
+        while not (sign := re.compile(r"\S").search(self._buffer, self.position)):
+            self._advance(len(self._buffer))
+            if not self._read_more():
+                return ""
+        self._advance(sign.start())
+        return sign[0]
+
+    def value(self) -> Any:
+        while True:
+            try:
+                value, end = json.JSONDecoder().raw_decode(self._buffer, self.position)
+            except json.JSONDecodeError as error:
+                may_be_cut = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
+                if not (may_be_cut and self._read_more()):
+                    raise
+            else:
+                self._advance(end)
+                return value
+
+    def items(self) -> Iterator[Found]:
+        sign = ","
+        while sign == ",":
+            self._advance(self.position + 1)
+            if (sign := self.peek()) != "]":
+                yield self.line, self.value()
+                sign = self.peek()
+        if sign != "]":
+            raise ValueError("a list lacks a comma, or its end")
+        self._advance(self.position + 1)

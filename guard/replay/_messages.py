@@ -1,0 +1,128 @@
+"""Turns from OpenAI chat messages, OpenAI responses items and Anthropic messages, which can be told apart one by one."""
+
+from typing import Any
+
+from guard import ToolResult, Usage, is_reminder
+from guard.replay._recorded import RecordedTurn, content, objects
+
+Message = dict[str, Any]
+
+
+def is_message(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and ("role" in value or "type" in value)
+        and not {"messages", "turns", "steps"} & value.keys()
+    )
+
+
+def turns_of(messages: list[Message]) -> list[RecordedTurn]:
+    conversation = _Conversation()
+    for number, message in enumerate(messages, 1):
+        try:
+            conversation.read(message)
+        except KeyError as missing:
+            raise ValueError(f"message {number} has no {missing}") from None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"message {number}: {error}") from None
+    return conversation.turns
+
+
+class _Conversation:
+    def __init__(self) -> None:
+        self.turns: list[RecordedTurn] = []
+        self._unanswered: dict[str, tuple[RecordedTurn, ToolResult]] = {}
+        self._is_steered = False
+        self._response: Message | None = None  # the model's latest item, until something else comes
+
+    def read(self, message: Message) -> None:
+        role, kind = str(message.get("role", "")).lower(), str(message.get("type", "")).lower()
+        if role == "assistant":
+            self._read_assistant(message)
+        elif kind.endswith("_call"):
+            self._read_call_item(message, kind)
+        elif kind.endswith("_call_output"):
+            self._answer(message["call_id"], message.get("output"))
+            self._response = None
+        elif role in ("tool", "function"):
+            self._answer(
+                message["tool_call_id" if role == "tool" else "name"],
+                message.get("content"),
+                message.get("is_error"),
+            )
+            self._response = None
+        elif role == "user":
+            self._read_user(message)
+            self._response = None
+        elif role not in ("system", "developer") and kind not in (
+            "reasoning",
+            "compaction",
+            "item_reference",
+            "mcp_list_tools",
+        ):
+            raise ValueError(f"{role or kind!r} is not a known role or type")
+
+    def _open_turn(self, message: Message, *, continues: bool) -> None:
+        if not (self._response and continues):
+            self.turns.append(RecordedTurn(steered=self._is_steered))
+        self._response, self._is_steered = message, False
+
+    def _read_assistant(self, message: Message) -> None:
+        # One response can be logged in pieces that share its id, and can have text after its calls.
+        before = self._response or {}
+        self._open_turn(
+            message,
+            continues="role" not in before or (bool(message.get("id")) and before.get("id") == message["id"]),
+        )
+        if message.get("usage"):
+            self.turns[-1].usage = Usage.of(message)
+        for call in objects(message.get("tool_calls"), "tool_calls"):
+            [function] = objects([call.get("custom") or call["function"]], "a call's function")
+            self._call(call["id"], function["name"], function.get("arguments", function.get("input")))
+        if function := message.get("function_call"):
+            self._call(function["name"], function["name"], function["arguments"])
+        self._read_blocks(message)
+
+    def _read_call_item(self, item: Message, kind: str) -> None:
+        self._open_turn(item, continues=True)
+        id = item["call_id"] if "call_id" in item or "id" not in item else item["id"]
+        unnamed = {name: value for name, value in item.items() if name not in ("id", "call_id", "status")}
+        self._call(id, item.get("name", kind), item.get("arguments", item.get("input", unnamed)))
+        if (
+            "call_id" not in item and kind != "function_call"
+        ):  # the provider ran it, and it holds its own outcome
+            self._answer(id, item.get("output"), bool(item.get("error")))
+
+    def _read_user(self, message: Message) -> None:
+        # Text beside tool results is the harness's, not a person's.
+        if not self._read_blocks(message) and not is_reminder(content(message.get("content"))):
+            self._is_steered = bool(self.turns)
+
+    def _read_blocks(self, message: Message) -> bool:
+        """Returns whether there were results among them."""
+        blocks, has_results = message.get("content"), False
+        for block in objects(blocks, "content") if isinstance(blocks, list) else ():
+            kind = str(block.get("type", "")).lower()
+            if kind.endswith("tool_use"):
+                self._call(block["id"], block["name"], block.get("input"))
+            elif kind.endswith("tool_result"):
+                self._answer(block["tool_use_id"], block.get("content"), block.get("is_error"))
+                has_results = True
+        return has_results
+
+    def _call(self, id: str, tool: str, arguments: object) -> None:
+        turn, call = self.turns[-1], ToolResult(tool, arguments, None)
+        if id in self._unanswered and self._unanswered[id][0] is turn:
+            raise ValueError(
+                f"two calls of one response have the id {id!r}, so their results can't be paired"
+            )
+        turn.results.append(call)
+        self._unanswered[id] = turn, call
+
+    def _answer(self, id: str, result: object, is_error: object = False) -> None:
+        if id not in self._unanswered:
+            raise ValueError(f"the result for {id!r} answers no call")
+        if not isinstance(is_error, bool | None):
+            raise ValueError("is_error must be true or false")
+        _, call = self._unanswered.pop(id)
+        call.result, call.error = content(result), is_error

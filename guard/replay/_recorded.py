@@ -1,0 +1,57 @@
+"""A recorded run, whatever format it came in."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from guard import ToolResult, Usage
+
+
+@dataclass(slots=True)
+class RecordedTurn:
+    """One model response. `steered`: a person's message came before it."""
+
+    results: list[ToolResult] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    steered: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.tokens
+
+
+@dataclass(slots=True)
+class RecordedRun:
+    """`success` is the record's own label, if it has one."""
+
+    id: str
+    source: str
+    success: bool | None
+    turns: list[RecordedTurn]
+
+
+@dataclass(frozen=True, slots=True)
+class BadRecord:
+    file: str
+    line: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.cause}"
+
+
+def objects(value: object, name: str) -> list[dict[str, Any]]:
+    """A list of JSON objects, which may be absent."""
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise ValueError(f"{name} must be a list of objects")
+    return value
+
+
+def content(value: object) -> object:
+    """Text, whether it is given as a string or in blocks; anything else as it is."""
+    if isinstance(value, list) and all(
+        isinstance(block, dict) and isinstance(block.get("text"), str) for block in value
+    ):
+        return "\n".join(block["text"] for block in value)
+    return value
