@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from guard import _state
 from guard._limits import LABEL_BYTES, LABELS, LEASE_SECONDS, check_amount, checked_count, checked_text
 from guard._link import Link, OnEvent
-from guard._listing import snapshots
+from guard._listing import OnError, snapshots
 from guard._models import Snapshot
 from guard._policy import Policy
 from guard._protocol import new_id
@@ -115,9 +115,14 @@ async def start(
     return await self._link.call(run._request("start", lambda reply: run, id=new_id(), fields=fields))
 
 
-def runs(self: BaseGuard[Any], labels: Mapping[str, str] | None = None) -> AsyncGenerator[Snapshot]:
-    """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis."""
-    return snapshots(self._link, _checked_labels(labels))
+def runs(
+    self: BaseGuard[Any], labels: Mapping[str, str] | None = None, *, on_error: OnError | None = None
+) -> AsyncGenerator[Snapshot]:
+    """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis.
+
+    With `on_error`, a run that can't be read is handed to it with its error, and the rest go on.
+    """
+    return snapshots(self._link, _checked_labels(labels), on_error)
 
 
 async def close(self: BaseGuard[Any]) -> None:

@@ -1,7 +1,6 @@
 """Finds runs a page at a time, with SCAN on every primary."""
 
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,12 +8,14 @@ from pydantic_core import from_json
 from redis.exceptions import ResponseError
 
 from guard import _state
-from guard._errors import RunNotFound
+from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._link import Link
 from guard._models import Snapshot
 from guard._redis.server import Trip
 from guard._redis.wire import Node
 from guard._run import BaseRun, snapshot
+
+OnError = Callable[[str, GuardError], object]
 
 _PAGE = 1000
 
@@ -30,7 +31,10 @@ async def pages(link: Link, part: str, *options: str) -> AsyncGenerator[tuple[No
                 yield node, keys
 
 
-async def snapshots(link: Link, labels: Mapping[str, str]) -> AsyncGenerator[Snapshot]:
+async def snapshots(
+    link: Link, labels: Mapping[str, str], on_error: OnError | None
+) -> AsyncGenerator[Snapshot]:
+    outages: dict[Node, GuardError] = {}
     seen: set[int] = set()
     async for node, page in pages(link, "state", "TYPE", "hash"):
         keys = [key for key in set(page) if hash(key) not in seen]
@@ -40,16 +44,27 @@ async def snapshots(link: Link, labels: Mapping[str, str]) -> AsyncGenerator[Sna
         for key, row in zip(keys, rows, strict=True):
             words = map(bytes.decode, row)
             state = dict(zip(words, words, strict=True))
+            if labels and "labels" in state and not labels.items() <= from_json(state["labels"]).items():
+                continue
             if state.get("format") == _state.FORMAT and "verdict_unconfirmed" not in state:
-                if not labels or labels.items() <= from_json(state["labels"]).items():
-                    link.hear(state["id"], state)
-                    yield _state.snapshot(state, now_ms)
+                link.hear(state["id"], state)
+                yield _state.snapshot(state, now_ms)
                 continue
             # The rare run needs the whole of an ordinary read: routing, confirming, or a clear error.
-            with suppress(RunNotFound):
-                found = await snapshot(BaseRun[Any](link, link.keys.run_id(key)))
-                if labels.items() <= found.labels.items():
+            run = BaseRun[Any](link, link.keys.run_id(key))
+            try:
+                if node in outages:  # one timeout for a server is enough
+                    raise outages[node]
+                if labels.items() <= (found := await snapshot(run)).labels.items():
                     yield found
+            except RunNotFound:
+                pass
+            except GuardError as error:
+                if not on_error:
+                    raise
+                if isinstance(error, GuardUnavailable):
+                    outages[node] = error.with_traceback(None)
+                on_error(run.id, error)
 
 
 async def _read(node: Node, keys: list[bytes], trip: Trip) -> list[Any]:

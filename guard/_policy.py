@@ -144,8 +144,8 @@ class Policy(BaseModel):
             fields = parse(Path(path).read_text(encoding="utf-8-sig"))
             if not isinstance(fields, dict):
                 raise ValueError("a policy must be an object")
-            return cls(
-                **{name: None if str(value).lower() == "none" else value for name, value in fields.items()}
+            return cls.model_validate(
+                {name: None if str(value).lower() == "none" else value for name, value in fields.items()}
             )
         except ValidationError as error:
             raise ValueError(f"{path}: {faults(error)}") from None

@@ -1,11 +1,10 @@
 """The blocking face: the core's coroutines, completed on a wire that never suspends them."""
 
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, ParamSpec, Self, TypeVar
 
 from guard import _guard, _run, _turn
-from guard._models import Snapshot
 from guard._redis.wire import complete
 
 P = ParamSpec("P")
@@ -28,6 +27,14 @@ def drain(items: AsyncGenerator[T]) -> Iterator[T]:
         return
     finally:
         complete(items.aclose())
+
+
+def _iterating(call: Callable[P, AsyncGenerator[T]]) -> Callable[P, Iterator[T]]:
+    @wraps(call)
+    def method(*args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        return drain(call(*args, **kwargs))
+
+    return method
 
 
 class Turn(_turn.BaseTurn):
@@ -68,11 +75,8 @@ class Guard(_guard.BaseGuard[Run]):
     _run_class = Run
 
     start = _blocking(_guard.start)
+    runs = _iterating(_guard.runs)
     close = _blocking(_guard.close)
-
-    def runs(self, labels: Mapping[str, str] | None = None) -> Iterator[Snapshot]:
-        """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis."""
-        return drain(_guard.runs(self, labels))
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,8 @@ local function extend()
   for _, limit in ipairs(request.limits) do
     local current = store.run[limit.field]
     if not current or limit.value < current then
-      local message = limit.name .. ' is below the limit that the run has; extend only raises limits'
+      local fault = current and ' is below the limit that the run has' or ' would limit what has no limit'
+      local message = limit.name .. fault .. '; extend only raises limits'
       return { status = 'refused', message = message }
     end
   end

@@ -29,10 +29,12 @@ def check_server(client: redis.Redis) -> Iterator[Finding]:
     try:
         yield _latency(client)
         info: Any = client.info()
-    except redis.ResponseError as error:
+    except redis.exceptions.NoPermissionError as error:
         yield Finding("permissions", "problem", f"The server can't be examined: {error}", RECIPE)
+    except (redis.AuthenticationError, redis.ResponseError) as error:
+        yield Finding("login", "problem", str(error), "Check the URL's user name, password and database.")
     except redis.RedisError as error:
-        remedy = "Check the URL, its password and the network, and that the server is running."
+        remedy = "Check the URL and the network, and that the server is running."
         yield Finding("reachability", "problem", str(error), remedy)
     else:
         yield from (_version(info), _persistence(client, info), _replicas(info), _eviction(info))

@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from typing import Any
 
 import click
 
-from guard import Run, RunNotFound, Verdict
+from guard import GuardError, Run, RunNotFound, Snapshot, Verdict
 from guard.cli._session import Decorated, Exit, Session, label_option, with_session
 from guard.cli._words import pairs, plural, printable, sentence
 
@@ -49,32 +49,41 @@ def stop(
     """
     if (run_id is None) == (not labels):
         raise click.UsageError("give either RUN or --label")
-    guard = session.guard
     if run_id is None:
-        live = {run.id: run.epoch for run in session.counting(guard.runs(labels), "runs") if not run.verdict}
-        if not live:
+        runs = [run for run in session.counting(session.runs(labels), "runs") if not run.verdict]
+        runs.sort(key=lambda run: run.id)
+        if not runs:
             session.tell(f"No live run has {pairs(labels)}.")
         elif not (yes or dry_run):
-            _confirm(session, sorted(live), labels)
+            _confirm(session, [run.id for run in runs], labels)
     else:
-        live = {run_id: guard.run(run_id).snapshot().epoch}
+        runs = [session.guard.run(run_id).snapshot()]
 
-    report = []
-    try:
-        for id, epoch in sorted(live.items()):
-            with suppress(RunNotFound):  # it has expired since
-                run = guard.run(id, epoch=epoch)
-                verdict = run.snapshot().verdict if dry_run else run.stop(note)
-                report.append({"id": id, "verdict": verdict})
-                if not session.as_json:
-                    click.echo(printable(f"{id}: {_result(verdict)}"))
-    finally:
-        if session.as_json:
-            session.emit(report)
+    def stop_one(run: Snapshot) -> Verdict | None:
+        try:
+            return None if dry_run else session.guard.run(run.id, epoch=run.epoch).stop(note)
+        except RunNotFound:  # it has expired since
+            return None
+        except GuardError as error:
+            session.failures[run.id] = error
+            return None
 
-
-def _result(verdict: Verdict | None) -> str:
-    return sentence(verdict) if verdict else "Would be stopped."
+    # All are stopped before any is printed, so that neither a fault nor a closed pipe spares the rest.
+    with ThreadPoolExecutor(64) as threads:
+        verdicts = list(session.counting(threads.map(stop_one, runs), "verdicts"))
+    done = [
+        (run, run.verdict or verdict)
+        for run, verdict in zip(runs, verdicts, strict=True)
+        if verdict or dry_run
+    ]
+    if session.as_json:
+        session.emit([{"id": run.id, "verdict": verdict} for run, verdict in done])
+        return
+    for run, verdict in done:
+        result = "Had ended already. " * bool(run.verdict) + (
+            sentence(verdict) if verdict else "Would be stopped."
+        )
+        click.echo(printable(f"{run.id}: {result}"))
 
 
 def _confirm(session: Session, ids: list[str], labels: dict[str, str]) -> None:
@@ -147,8 +156,9 @@ def steer(session: Session, run_id: str, lane: str) -> None:
 
 def _check_lane(session: Session, run_id: str, lane: str) -> None:
     """A mistyped lane would seem to work, and its pause would never end by itself."""
-    if lane != "main" and lane not in session.guard.run(run_id).snapshot().lanes:
-        raise ValueError(f"run {run_id!r} has no lane {lane!r}")
+    lanes = list(session.guard.run(run_id).snapshot().lanes) or ["main"]
+    if lane not in lanes:
+        raise ValueError(f"run {run_id!r} has no lane {lane!r}; give --lane one such as {lanes[0]!r}")
 
 
 @click.command()

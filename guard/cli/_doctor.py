@@ -13,6 +13,7 @@ from guard.cli._checks import Finding, check_permissions, check_server, check_tt
 from guard.cli._session import Exit, Session, with_session
 from guard.cli._words import printable
 
+_BARRIERS = {"reachability": Exit.UNAVAILABLE, "login": Exit.REFUSED}
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
@@ -34,7 +35,7 @@ def doctor(session: Session) -> None:
         _print(session, findings)
     problems = {finding.check for _, finding in findings if finding.level == "problem"}
     if problems:
-        raise click.exceptions.Exit(Exit.UNAVAILABLE if "reachability" in problems else Exit.PROBLEMS)
+        raise click.exceptions.Exit(max(_BARRIERS.get(check, Exit.PROBLEMS) for check in problems))
 
 
 def _examine(session: Session) -> Iterator[tuple[str | None, Finding]]:
@@ -55,7 +56,7 @@ def _examine(session: Session) -> Iterator[tuple[str | None, Finding]]:
         are_reachable = True
         for server, client in clients.items():
             for finding in check_server(stack.enter_context(client)):
-                are_reachable &= finding.check != "reachability"
+                are_reachable &= finding.check not in _BARRIERS
                 yield server, finding
         if are_reachable:
             yield None, check_permissions(session.guard, client, session.prefix)

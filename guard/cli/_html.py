@@ -14,20 +14,29 @@ _HEAD = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>turnguard replay</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #1c2430 }
-h2 { font-size: 1.15rem; margin-top: 2rem } h3 { font-size: 1rem; margin: 1.2rem 0 0; overflow-wrap: anywhere }
-table { border-collapse: collapse; display: block; overflow-x: auto } p { margin: .2rem 0 }
-th, td { text-align: left; padding: .25rem 1.5rem .25rem 0; border-bottom: 1px solid #dde2e8; white-space: pre-wrap }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color:
+  #1c2430 }
+h2 { font-size: 1.15rem; margin-top: 2rem }
+h3 { font-size: 1rem; margin: 1.2rem 0 0; overflow-wrap: anywhere }
+table { border-collapse: collapse; display: block; overflow-x: auto }
+p { margin: .2rem 0 }
+th, td { text-align: left; padding: .25rem 1.5rem .25rem 0; border-bottom: 1px solid #dde2e8; white-space:
+  pre-wrap }
 .turns { display: flex; flex-wrap: wrap; gap: 3px; margin: .3rem 0 }
 .turns span { min-width: 1.5rem; padding: 0 .2rem; text-align: center; font-size: 12px; line-height: 1.5rem;
   border-radius: 3px; border-top: 4px solid transparent; border-bottom: 4px solid transparent }
-.progress { background: #bfe6c8 } .stale, .over { background: #b3261e; color: white } .wait { background: #c5e1f7 }
-.answer { background: #d9ccf5 } .saved { background: #eef0f3; color: #667085 }
-.turns .advised { border-top-color: #1c2430 } .turns .warned { border-bottom-color: #f5a300 }
+.progress { background: #bfe6c8 }
+.stale, .over { background: #b3261e; color: white }
+.wait { background: #c5e1f7 }
+.answer { background: #d9ccf5 }
+.saved { background: #eef0f3; color: #667085 }
+.turns .advised { border-top-color: #1c2430 }
+.turns .warned { border-bottom-color: #f5a300 }
 </style>
 <h1>turnguard replay</h1>"""
 
-_LEGEND = """<div class="turns"><span class="progress">progress</span><span class="stale">no progress, or over budget</span>
+_LEGEND = """<div class="turns">
+<span class="progress">progress</span><span class="stale">no progress, or over budget</span>
 <span class="wait">wait</span><span class="answer">answer</span><span class="saved">saved by the stop</span>
 <span class="saved advised">given advice</span><span class="saved warned">warning</span></div>
 <p>One box a turn; point at one for its calls.</p>"""

@@ -66,7 +66,7 @@ def list_runs(
 
     def matching() -> Iterator[Snapshot]:
         nonlocal matches
-        found = session.guard.runs(labels)
+        found = session.runs(labels)
         # Progress would be drawn over rows that are printed as they come.
         for run in session.counting(found, "runs") if limit or sort or not session.out.is_terminal else found:
             if not wanted or status(run) in wanted:
@@ -77,14 +77,15 @@ def list_runs(
     if limit or sort:
         order = ORDERS[sort or "recent"]
         runs = heapq.nsmallest(limit, runs, order) if limit else sorted(runs, key=order)
-    _print(session, iter(runs))
+    sorted_by = (sort or "").upper()
+    _print(session, iter(runs), [it._replace(need=9) if it.heading == sorted_by else it for it in COLUMNS])
     if not matches:
         session.tell(f"No runs match under the prefix {session.prefix!r}.")
     elif 0 < limit < matches:
         session.tell(f"{limit:,} of {plural(matches, 'run')}; --limit 0 gives all.")
 
 
-def _print(session: Session, runs: Iterator[Snapshot]) -> None:
+def _print(session: Session, runs: Iterator[Snapshot], columns: list[tables.Column]) -> None:
     first = list(islice(runs, LONGEST_TABLE + 1))  # an error comes before any output
     everything = (run for part in (first, runs) for run in part)
     if session.as_json:
@@ -95,6 +96,6 @@ def _print(session: Session, runs: Iterator[Snapshot]) -> None:
         )
         click.echo("\n]" if first else "]", stream)
     elif not session.out.is_terminal or len(first) > LONGEST_TABLE:
-        tables.echo_separated(everything, COLUMNS)
+        tables.echo_separated(everything, columns)
     elif first:
-        session.out.print(tables.fitted(first, COLUMNS, session.out.width))
+        session.out.print(tables.fitted(first, columns, session.out.width))

@@ -49,12 +49,12 @@ def replay(
 ) -> None:
     """Show what a policy would have done to recorded runs.
 
-    It plays them in memory. With --url, and only then, it uses that server, which is faster, and leaves nothing
-    there. Bad records are named and passed over, and give exit code 1.
+    It plays them in memory. With --url, and only then, it uses that server, which is faster, and leaves
+    nothing there. Bad records are named and passed over, and give exit code 1.
 
     \b
     Example:
-      turnguard replay logs/ --policy current.toml --policy stricter.toml --error-prefix Error: --html report.html
+      turnguard replay logs/ --policy old.toml --policy new.toml --error-prefix Error: --html report.html
     """
     if len(policies) > 2:
         raise click.UsageError("--policy can be given twice at most")

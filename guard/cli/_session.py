@@ -14,8 +14,8 @@ import click
 from pydantic_core import to_jsonable_python
 from rich.console import Console
 
-from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped
-from guard.cli._words import printable
+from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped, Snapshot
+from guard.cli._words import plural, printable
 
 T = TypeVar("T")
 Decorated = Callable[..., Any]
@@ -43,11 +43,17 @@ _EXITS = {
 }
 
 
+def exit_code(error: Exception) -> Exit:
+    return next(code for kind, code in _EXITS.items() if isinstance(error, kind))
+
+
 class Session:
     def __init__(self, url: str | None, prefix: str | None, as_json: bool) -> None:
         self.given_url, self.as_json = url, as_json
         self.prefix = prefix or os.environ.get("TURNGUARD_PREFIX") or DEFAULT_PREFIX
         self.operator: str | None = None
+        self.failures: dict[str, GuardError] = {}
+        """The runs that could not be read or changed, which must not hold up the rest."""
         # Users' text is never markup. A pipe has no width, and so cuts and folds nothing.
         self.out, self.err = (
             Console(stderr=is_err, markup=False, emoji=False, highlight=False) for is_err in (False, True)
@@ -59,6 +65,10 @@ class Session:
     def guard(self) -> Guard:
         url = self.given_url or os.environ.get("TURNGUARD_URL") or DEFAULT_URL
         return Guard.from_url(url, self.prefix, worker=self.operator or _login())
+
+    def runs(self, labels: dict[str, str]) -> Iterator[Snapshot]:
+        self.failures.clear()
+        return self.guard.runs(labels, on_error=self.failures.__setitem__)
 
     def emit(self, value: object) -> None:
         """One line of JSON, in ASCII, which no terminal takes for a command."""
@@ -118,8 +128,13 @@ def with_session(command: Decorated) -> Decorated:
         session = Session(*(options.pop(name) or earlier[name] for name in ("url", "prefix", "as_json")))
         try:
             command(session, **options)
+            for id, failure in session.failures.items():
+                session.fail(
+                    exit_code(failure),
+                    f"{plural(len(session.failures), 'run')} left out, such as {id!r}: {failure}",
+                )
         except (GuardError, ValueError) as error:
-            session.fail(next(code for kind, code in _EXITS.items() if isinstance(error, kind)), str(error))
+            session.fail(exit_code(error), str(error))
         except KeyboardInterrupt:
             raise click.exceptions.Exit(Exit.INTERRUPTED) from None
 

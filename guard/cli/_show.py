@@ -48,10 +48,10 @@ def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[Renderabl
     yield printable(_summary(snapshot))
     if snapshot.shadow_verdict:
         yield printable(f"Out of shadow mode: {sentence(snapshot.shadow_verdict)}")
-    last_call = f"{clock(snapshot.last_seen)}, {duration(idle(snapshot))} ago, by {snapshot.last_worker}"
+    last_write = f"{clock(snapshot.last_seen)}, {duration(idle(snapshot))} ago, by {snapshot.last_worker}"
     facts = [
         ("started", clock(snapshot.started_at)),
-        ("last call", last_call),
+        ("last write", last_write),
         ("labels", pairs(snapshot.labels)),
     ]
     yield from _section("", [fact for fact in facts if fact[1]])
@@ -71,7 +71,8 @@ def _summary(run: Snapshot) -> str:
     if run.paused:
         return "Paused: its clock stands until it is resumed."
     if run.is_overdue:
-        return "Past its time, and no worker has called since. The next call stops it."
+        fate = "In shadow mode it is not stopped." if run.policy.shadow else "The next call stops it."
+        return f"Past its time, and no worker has called since. {fate}"
     return "Running" + (f", with warnings: {', '.join(run.warnings)}." if run.warnings else ".")
 
 

@@ -13,7 +13,7 @@ from guard.cli._budgets import COLOURS, fullest, idle, status
 from guard.cli._words import compact, dollars, duration, pairs, printable
 
 _GAP = 2
-_WIDEST_ID = 36
+_WIDEST_ID = 24
 
 
 class Column(NamedTuple):
@@ -42,10 +42,10 @@ REASON = Column("REASON", _why, 6)
 TURNS = Column("TURNS", lambda run: f"{run.turns:,}", 2, lambda run: run.turns)
 TOKENS = Column("TOKENS", lambda run: compact(run.tokens), 8, lambda run: run.tokens)
 COST = Column("COST", lambda run: dollars(run.cost) if run.cost else "", 4, lambda run: f"{run.cost:.6f}")
-BUDGET = Column("BUDGET", _budget, 3)
+BUDGET = Column("BUDGET", _budget, 7)
 WARNINGS = Column("WARNINGS", lambda run: ",".join(run.warnings) if not run.verdict else "", 5)
 IDLE = Column(
-    "IDLE", lambda run: duration(idle(run)), 7, lambda run: max(0, round(idle(run).total_seconds()))
+    "IDLE", lambda run: duration(idle(run)), 6, lambda run: max(0, round(idle(run).total_seconds()))
 )
 LABELS = Column("LABELS", lambda run: pairs(run.labels), 1)
 

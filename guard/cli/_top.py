@@ -34,6 +34,7 @@ class Rate(NamedTuple):
 
 
 class Frame(NamedTuple):
+    by: str
     rates: list[Rate]
     runs: int
     tokens: float
@@ -118,14 +119,14 @@ def _frames(
     session: Session, labels: dict[str, str], by: str, limit: int, interval: float
 ) -> Iterator[Frame | GuardUnavailable]:
     meter = Meter()
-    yield _frame(meter.rates(session.counting(session.guard.runs(labels), "runs")), by, limit)
+    yield _frame(meter.rates(session.counting(session.runs(labels), "runs")), by, limit)
     took = 0.0
     while True:
         time.sleep(max(interval, took))  # a large fleet's Redis is read at most half of the time
         began = time.monotonic()
         frame: Frame | GuardUnavailable
         try:
-            frame = _frame(meter.rates(session.guard.runs(labels)), by, limit)
+            frame = _frame(meter.rates(session.runs(labels)), by, limit)
         except GuardUnavailable as error:
             frame = error
         took = time.monotonic() - began
@@ -142,7 +143,7 @@ def _frame(rates: Iterable[Rate], by: str, limit: int) -> Frame:
             yield rate
 
     highest = heapq.nlargest(limit, summed(), lambda rate: (getattr(rate, by), rate.run.tokens))
-    return Frame(highest, runs, tokens, cost)
+    return Frame(by, highest, runs, tokens, cost)
 
 
 def _columns(frame: Frame) -> list[tables.Column]:
@@ -151,12 +152,15 @@ def _columns(frame: Frame) -> list[tables.Column]:
     return [
         *(tables.RUN, tables.STATUS),
         tables.Column(
-            "TOKENS/MIN", lambda run: compact(tokens[run.id]), 9, lambda run: round(tokens[run.id])
+            "TOKENS/MIN",
+            lambda run: compact(tokens[run.id]),
+            8 + (frame.by == "tokens"),
+            lambda run: round(tokens[run.id]),
         ),
         tables.Column(
             "$/MIN",
             lambda run: dollars(cost[run.id]) if run.cost else "",
-            8,
+            8 + (frame.by == "cost"),
             lambda run: f"{cost[run.id]:.6f}",
         ),
         *(

@@ -55,9 +55,11 @@ def _atif_turns(steps: list[dict[str, Any]]) -> list[RecordedTurn]:
             is_steered |= bool(turns) and not is_reminder(content(step.get("message")))
         elif source == "agent" and not step.get("is_copied_context"):
             [metrics] = objects([step.get("metrics") or {}], "a step's metrics")
-            tokens = (metrics.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
+            prompt, completion = (metrics.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
             turns.append(
-                RecordedTurn(_atif_results(step), Usage(*tokens, cost=metrics.get("cost_usd")), is_steered)
+                RecordedTurn(
+                    _atif_results(step), Usage(prompt, completion, cost=metrics.get("cost_usd")), is_steered
+                )
             )
             is_steered = False
         elif source not in ("agent", "system"):

@@ -1,4 +1,4 @@
-"""Turns from OpenAI chat messages, OpenAI responses items and Anthropic messages, which can be told apart one by one."""
+"""Turns from OpenAI chat messages, OpenAI responses items and Anthropic messages."""
 
 from typing import Any
 
@@ -79,8 +79,8 @@ class _Conversation:
         for call in objects(message.get("tool_calls"), "tool_calls"):
             [function] = objects([call.get("custom") or call["function"]], "a call's function")
             self._call(call["id"], function["name"], function.get("arguments", function.get("input")))
-        if function := message.get("function_call"):
-            self._call(function["name"], function["name"], function["arguments"])
+        if legacy := message.get("function_call"):
+            self._call(legacy["name"], legacy["name"], legacy["arguments"])
         self._read_blocks(message)
 
     def _read_call_item(self, item: Message, kind: str) -> None:

@@ -73,7 +73,7 @@ def replay(
 
 
 def _playable(policy: Policy, recorded: RecordedRun) -> Policy:
-    """Without the limits that a record can't be judged by, and with keys that soon expire if we are killed."""
+    """Without the limits that a record can't be judged by. Its keys soon expire if we are killed."""
     changes = {"shadow": False, "max_wall_time": None, "ttl": timedelta(minutes=10)}
     if policy.max_cost and any(turn.tokens and turn.usage.cost is None for turn in recorded.turns):
         changes["max_cost"] = None

@@ -16,7 +16,7 @@ MOST_CULPRITS = 1000
 
 @dataclass(slots=True)
 class Culprit:
-    """A tool behind stalls. `change` is policy text, which put off or lifted `changed` of the `tried` stops."""
+    """A tool behind stalls. The policy `change` put off or lifted `changed` of the `tried` stops."""
 
     tool: str
     error: str | None

@@ -2,6 +2,9 @@ from datetime import timedelta
 
 import pytest
 
+from guard import Guard
+from tests.cli.scene import populate
+from tests.support.deployments import Replicated, frozen
 from tests.support.turns import stopped
 
 
@@ -14,7 +17,9 @@ def test_a_stop_sticks_with_its_note_and_who_gave_it(fleet, cli):
     assert said.startswith("triage-77: Cancelled by on-call after 5 turns")
     verdict = stopped(fleet.run("triage-77").begin)
     assert (verdict.outcome, verdict.note, verdict.worker) == ("cancelled", "looping", "on-call")
-    assert cli("stop", "triage-77", "--note", "again").stdout == said
+    assert cli("stop", "triage-77", "--note", "again").stdout == said.replace(
+        ": ", ": Had ended already. ", 1
+    )
 
 
 def test_stopping_by_label_needs_a_yes(fleet, cli):
@@ -71,3 +76,23 @@ def test_each_order_is_an_event(fleet, cli):
 def test_a_bad_order_names_its_cause_and_changes_nothing(fleet, cli, arguments, code, cause):
     assert cause in cli(*arguments, code=code).stderr
     assert len(fleet.run("triage-77").events()) == 1
+
+
+def test_a_run_that_cannot_be_read_spares_no_other(fleet, server, cli):
+    with server.client() as client:
+        client.hset("guard:{approve-refund}:state", "format", 2)
+    assert len(cli.json("list", code=5)) == 7
+    assert len(cli.json("list", "--label", "tenant=globex")) == 3
+    assert "1 run left out" in cli("stop", "--label", "tenant=acme", "-y", code=5).stderr
+    assert fleet.run("migrate-billing").snapshot().verdict
+
+
+def test_a_tenant_is_stopped_although_a_replica_is_stalled(tmp_path, cli):
+    with Replicated(tmp_path) as pair, Guard.from_url(pair.url) as guard:
+        populate(guard)
+        with frozen(pair.replicas[0]):
+            assert (
+                "2 runs left out" in cli("stop", "--label", "tenant=acme", "-y", url=pair.url, code=4).stderr
+            )
+            assert len(cli.json("list", url=pair.url, code=4)) == 6
+        assert live(guard) == ["nightly-report", "triage-77"]

@@ -1,0 +1,92 @@
+import json
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from guard.cli import main
+from tests.replay.records import run_of
+
+STALL = [[("read", {"path": name}, "same")] for name in "ab" * 7]
+POLLING = [[("<b>status</b>", {}, "running")]] * 12 + [[]]
+DENIED = [[("write", {"n": n}, "no", "policy_denied")] for n in range(5)]
+HEALTHY = [[("read", {"n": 1}, "new")], []]
+
+
+@pytest.fixture
+def replay(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = [
+        run_of(*STALL, id="stall", success=False),
+        run_of(*POLLING, id="<script>\x1b", success=True),
+        run_of(*DENIED, id="denied"),
+        run_of(*HEALTHY, id="healthy", success=True),
+    ]
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
+    (tmp_path / "stall.json").write_text(json.dumps(runs[0]))
+    (tmp_path / "polls.toml").write_text('max_cost = 1\n[tools."*status*"]\npoll = true')
+    (tmp_path / "plain.json").write_text('{"shadow": true}')
+
+    def replay(*arguments, code=0):
+        result = CliRunner().invoke(
+            main, ["replay", *arguments], env={"TURNGUARD_URL": "unusable"}, catch_exceptions=False
+        )
+        assert result.exit_code == code, result.output
+        return result
+
+    return replay
+
+
+def test_one_run_gets_a_timeline(replay):
+    text = replay("stall.json").stdout
+    assert re.search(r"^2 +read +progress *$", text, re.M)
+    assert re.search(r"^6 +read +stale +repeated_evidence +no_progress", text, re.M)
+    assert "Stopped as stuck/no_progress at turn 10, saving 4 turns and 400 tokens." in text
+
+
+def test_many_runs_are_summed_and_each_remedy_is_tried(replay):
+    [report] = json.loads(replay("logs", "--json").stdout)["policies"]
+    assert report["reasons"] == {"stuck/no_progress": 2, "stuck/repeated_root_cause": 1}
+    assert (report["turns_saved"], report["tokens_saved"], report["failed_turns_saved"]) == (10, 1000, 4)
+    assert [stop["id"] for stop in report["false_stops"]] == ["<script>\x1b"]
+    assert {it["tool"]: (it["change"], it["changed"]) for it in report["culprits"]} == {
+        "read": ('tools={"read": ToolRule(poll=True)}', 1),
+        "<b>status</b>": ('tools={"<b>status</b>": ToolRule(poll=True)}', 1),
+        "write": ('error_scopes={..., "policy_denied": "call"}', 1),
+    }
+
+
+def test_two_policies_side_by_side(replay):
+    text = replay("logs", "--policy", "plain.json", "--policy", "polls.toml").stdout
+    assert re.search(r"successful runs stopped +1 of 2 \(50.0%\) +0 of 2", text)
+    assert re.search(r"by this policy alone +1 +0", text)
+    assert "\x1b" not in text
+
+
+def test_a_server_gives_the_same_and_is_left_empty(replay, server):
+    assert replay("logs", "--url", server.url).stdout == replay("logs").stdout
+    with server.client() as client:
+        assert client.dbsize() == 0
+
+
+def test_the_page_draws_each_stop_and_keeps_text_as_text(replay, tmp_path):
+    replay("logs", "--html", "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert re.findall("<h3>(.*?)</h3>", page) == [r"&lt;script&gt;\x1b", "stall", "denied"]
+    assert page.count('<span class="saved" title') == 10
+    assert not re.search("<script|<b>|src=|href=", page)
+
+
+def test_a_bad_record_fails_the_command_but_not_the_rest(replay, tmp_path):
+    (tmp_path / "logs/broken.jsonl").write_text("\n{")
+    result = replay("logs", code=1)
+    assert result.stderr.startswith("logs/broken.jsonl:2: not JSON")
+    assert "3 of 4" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "arguments", [["nowhere"], ["logs", "--policy", "nowhere.toml"], ["logs", "--html", "nowhere/r.html"]]
+)
+def test_a_missing_path_is_named(replay, arguments):
+    assert "nowhere" in replay(*arguments, code=2).stderr

@@ -1,0 +1,150 @@
+import gzip
+import json
+import tracemalloc
+
+import pytest
+
+from guard import Guard, Policy
+from guard.replay import BadRecord, read_runs
+from tests.replay import records
+from tests.support.turns import read
+
+
+def shape(run):
+    def facts(result):
+        arguments = json.loads(result.arguments) if isinstance(result.arguments, str) else result.arguments
+        return result.tool, arguments, result.result, result.code
+
+    turns = run if isinstance(run, list) else [(turn.steered, turn.results) for turn in run.turns]
+    return [(steered, list(map(facts, results))) for steered, results in turns]
+
+
+def found_in(path, data):
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return list(read_runs([path], ["Error:"]))
+
+
+def lines(*values):
+    return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values)
+
+
+SAVED = {
+    "run.json": lambda run: json.dumps(run, indent=2),
+    "list.json": lambda run: json.dumps([run]),
+    "run.jsonl": lines,
+    "WINDOWS.JSONL": lambda run: "\ufeff\r\n" + lines(run).replace("\n", "\r\n\r\n"),
+    "windows.json": lambda run: "\ufeff" + json.dumps(run, indent=2).replace("\n", "\r\n"),
+    "run.jsonl.gz": lambda run: gzip.compress(lines(run).encode()),
+    "run.json.GZ": lambda run: gzip.compress(json.dumps(run).encode()),
+    "wrapped.json": lambda run: json.dumps({"messages": run} if isinstance(run, list) else run),
+    "message-a-line.jsonl": lambda run: lines(*run) if isinstance(run, list) else lines(run),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize(
+    "record", [records.chat, records.responses, records.anthropic, records.atif, records.plain]
+)
+def test_every_format_however_it_is_saved(tmp_path, record, name):
+    [run] = found_in(tmp_path / name, SAVED[name](record()))
+    assert shape(run) == shape(records.EXPECTED)
+
+
+def test_a_reminder_in_the_history_is_not_steering(tmp_path):
+    reminder = Guard.from_url("memory://").start("r").begin().next([read()] * 3).reminder
+    [run] = found_in(
+        tmp_path / "r.json", json.dumps([records.says("a"), records.user(reminder), records.says("b")])
+    )
+    assert [turn.steered for turn in run.turns] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"turns": [', "not JSON"),
+        (b'{"id": "\xff"}', "not UTF-8"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b"42", "a run must be"),
+        (b'{"turns": [{}]}', "has no 'calls'"),
+        (b'{"turns": [{"calls": [], "tokens": -1}]}', "input_tokens"),
+        (b'{"turns": [], "success": "no"}', "success must be"),
+        (b'{"messages": "hello"}', "list of objects"),
+        (b'[{"role": "tool", "tool_call_id": "x"}]', "message 1: the result for 'x' answers no call"),
+        (b'[{"role": "model"}]', "'model' is not a known role"),
+        (json.dumps([{"type": "function_call", "call_id": "", "name": "f"}] * 2).encode(), "can't be paired"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_line_is_named_and_the_rest_go_on(tmp_path, line, cause):
+    good = lines(records.plain()).encode()
+    first, bad, last = found_in(tmp_path / "r.jsonl", good + b"\n" + line + b"\n" + good)
+    assert (bad.file, bad.line, cause in bad.cause) == (str(tmp_path / "r.jsonl"), 3, True)
+    assert shape(first) == shape(last)
+
+
+def test_a_syntax_error_far_into_a_list_has_its_line(tmp_path):
+    text = "[\n" + ",\n".join([json.dumps(records.plain())] * 500) + ',\n{"turns":\n oops}]'
+    *runs, bad = found_in(tmp_path / "r.json", text)
+    assert (len(runs), runs[-1].id.rpartition(":")[2], bad.line) == (500, "501", 503)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("r.json", b""),
+        ("r.json", b"[]"),
+        ("r.json.gz", b"{}"),
+        ("r.jsonl.gz", gzip.compress(b"{}")[:-9]),
+        ("r.json", "[]".encode("utf-16")),
+    ],
+    ids=range(5),
+)
+def test_a_file_with_nothing_readable_is_a_bad_record(tmp_path, name, data):
+    assert {type(found) for found in found_in(tmp_path / name, data)} == {BadRecord}
+
+
+@pytest.mark.parametrize("name", ["r.json", "r.jsonl"])
+def test_memory_does_not_grow_with_the_number_of_runs(tmp_path, name):
+    runs = [records.run_of([("read", {}, "x" * 10_000)])] * 1000
+    (tmp_path / name).write_text(json.dumps(runs) if name == "r.json" else lines(*runs))
+    tracemalloc.start()
+    count = sum(1 for _ in read_runs([tmp_path]))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (count, peak < 1_000_000) == (1000, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.toml", 'max_tokens = "none"\nmax_wall_time = "1h30m"\n[tools.sleep]\npoll = true'),
+        (
+            "P.TOML",
+            '\ufeffmax_tokens = "None"\r\n\r\nmax_wall_time = 5400\r\ntools = {sleep = {poll = true}}\r\n',
+        ),
+        (
+            "p.json",
+            '\ufeff{"max_tokens": null, "max_wall_time": "PT90M", "tools": {"sleep": {"poll": true}}}',
+        ),
+    ],
+)
+def test_a_policy_file(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert Policy.from_file(tmp_path / name) == Policy(
+        max_tokens=None, max_wall_time=5400, tools={"sleep": {"poll": True}}
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("p.toml", "max_turn = 5", "max_turn"),
+        ("p.toml", "\nmax_turns =\n", "line 2"),
+        ("p.json", "[]", "object"),
+        ("p.yaml", "", ".toml or .json"),
+    ],
+)
+def test_a_bad_policy_file_names_itself_and_the_cause(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
+        Policy.from_file(tmp_path / name)
