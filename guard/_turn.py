@@ -121,11 +121,17 @@ async def end(
     await self._call("end", self._attempt.closing_report(usage) | fields, nothing)
 
 
-async def next(self: TurnT, results: Iterable[ToolResult] = (), *, usage: Usage | None = None) -> TurnT:
+async def next(
+    self: TurnT,
+    results: Iterable[ToolResult] = (),
+    *,
+    usage: Usage | None = None,
+    checkpoint: str | None = None,
+) -> TurnT:
     """End the turn and begin the lane's next one, in one round trip."""
-    digests = self._place.rules.digests(results)
-    report = self._attempt.closing_report(usage)
-    report["results"], report["next_id"] = digests, self._attempt.successor().id
+    fields = {"results": self._place.rules.digests(results), **_checkpoint(checkpoint)}
+    report = self._attempt.closing_report(usage) | fields
+    report["next_id"] = self._attempt.successor().id
     if self._place.numbered:
         report["numbered"] = True
     return await self._call("next", report, self._successor)

@@ -1,5 +1,5 @@
 -- Ends a turn, and begins the lane's next one.
--- In: a report, results, next_id, numbered?. Out: turn, stopped, done or busy.
+-- In: a report, results, checkpoint?, next_id, numbered?. Out: turn, stopped, done or busy.
 -- Events: those of end and begin.
 local request = require('request')
 

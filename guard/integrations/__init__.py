@@ -1,1 +1,5 @@
-"""Celery and the agent frameworks, one module each. Importing this package imports none of them."""
+"""Celery, the agent frameworks and observability, one module each. This package imports none of them."""
+
+from guard.integrations._scope import guarded
+
+__all__ = ["guarded"]

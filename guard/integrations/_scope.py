@@ -1,0 +1,55 @@
+"""How a caller names the run, its labels and the lane of an agent's invocation, in any framework."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Scope(NamedTuple):
+    """With no `run_id`, the invocation is a run of its own."""
+
+    run_id: str | None = None
+    labels: Mapping[str, str] | None = None
+    lane: str = "main"
+    parent_id: str | None = None
+
+
+_scope: ContextVar[Scope | None] = ContextVar("turnguard_scope", default=None)
+
+
+def current_scope() -> Scope:
+    return _scope.get() or Scope()
+
+
+@contextmanager
+def guarded(
+    run_id: str | None = None, *, labels: Mapping[str, str] | None = None, lane: str = "main"
+) -> Iterator[None]:
+    """Name the run of the agents invoked inside this block.
+
+    In a tool of a guarded agent, a `lane` alone makes a sub-agent spend that agent's budget.
+    """
+    outer = current_scope()
+    if run_id is None and lane != "main":
+        run_id = outer.run_id or outer.parent_id
+        if run_id is None:
+            raise ValueError(f"lane {lane!r} needs a run_id, except in a tool of a guarded agent")
+    with _entered(Scope(run_id, labels, lane)):
+        yield
+
+
+@contextmanager
+def inside_tool(run_id: str) -> Iterator[None]:
+    """An agent that a tool invokes must not take its caller's lane, where its answer would end the run."""
+    with _entered(Scope(parent_id=run_id)):
+        yield
+
+
+@contextmanager
+def _entered(scope: Scope) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)

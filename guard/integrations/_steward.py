@@ -1,0 +1,170 @@
+"""What the framework adapters share: a turn is one model call and its tools, and may span processes.
+
+An adapter reads its framework's history into a `History`, and calls `before_model` and `after_model`.
+"""
+
+import asyncio
+import inspect
+import logging
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from importlib.util import find_spec
+from threading import Lock
+from typing import Any, NamedTuple, TypeVar
+from uuid import uuid4
+
+from guard import AsyncGuard, Guard, Policy, RunNotFound, ToolResult, TurnDone, Usage
+from guard.integrations._scope import Scope
+
+T = TypeVar("T")
+
+OPEN_TURNS = 10_000
+
+log = logging.getLogger("guard")
+
+
+class History(NamedTuple):
+    """What has happened since the model's last response."""
+
+    mark: str | None = None
+    """That response's `mark`, or `None` if there is none, or it was a final answer."""
+    results: Sequence[ToolResult] = ()
+    """The outcomes of its calls."""
+    is_steered: bool = False
+    """Whether a person has written since. The guard's own reminders don't count."""
+
+
+def mark(position: int, call_ids: Sequence[str]) -> str:
+    """Names a response by its position in the history and its calls, as either alone can recur."""
+    return f"{position}:{blake2b(repr(list(call_ids)).encode(), digest_size=6).hexdigest()}"
+
+
+@dataclass(slots=True)
+class Step:
+    """An admitted model call. The adapter keeps `run_id` with its history, so that a resume continues it."""
+
+    run_id: str
+    lane: str
+    reminder: str | None
+    _turn: Any
+    _needs_price: bool
+
+
+class Steward:
+    """Serves any number of runs at once. With a blocking guard its coroutines never suspend."""
+
+    def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None) -> None:
+        if not isinstance(guard, Guard | AsyncGuard):
+            raise TypeError(f"guard must be a Guard or an AsyncGuard, not {type(guard).__name__}")
+        if not isinstance(policy, Policy | None):
+            raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
+        self._can_price = find_spec("genai_prices") is not None
+        if policy and policy.max_cost and not self._can_price:
+            raise ModuleNotFoundError("max_cost needs turnguard's `prices` extra", name="genai_prices")
+        self._guard, self._policy = guard, policy
+        # Only a shortcut: a turn that is not here is taken up again from Redis.
+        self._open: OrderedDict[tuple[str, str], tuple[str, Step]] = OrderedDict()
+        self._lock = Lock()
+
+    def blocking(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+        """Make one of the calls below from blocking code."""
+        if isinstance(self._guard, AsyncGuard):
+            return asyncio.run(call(*arguments))
+        try:
+            call(*arguments).send(None)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        raise AssertionError("a blocking guard was suspended")
+
+    async def awaited(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+        """Make one of the calls below without blocking the event loop."""
+        if isinstance(self._guard, AsyncGuard):
+            return await call(*arguments)
+        return await asyncio.to_thread(self.blocking, call, *arguments)
+
+    async def before_model(self, scope: Scope, known_id: str | None, history: History) -> Step:
+        """Report the last turn's results, and admit a turn. `known_id` is the run that the history was in."""
+        run_id = scope.run_id or known_id
+        if run_id and history.mark:
+            with self._lock:
+                marked, step = self._open.pop((run_id, scope.lane), (None, None))
+            if step and marked == history.mark and not history.is_steered:
+                turn = await _done(step._turn.next(history.results, checkpoint=history.mark))
+                return Step(run_id, scope.lane, turn.reminder, turn, step._needs_price)
+            if step := await self._resume(scope, run_id, history):
+                return step
+        run = await _done(self._guard.start(scope.run_id or uuid4().hex, self._policy, scope.labels))
+        # Only a named run can have been started by another, under another policy.
+        policy = (await _done(run.snapshot())).policy if scope.run_id else self._policy
+        return self._step(scope, run, await _done(run.begin(lane=scope.lane)), policy)
+
+    async def _resume(self, scope: Scope, run_id: str, history: History) -> Step | None:
+        """`None` if a person has asked anew after a run of our own naming had ended."""
+        run, may_start_anew = self._guard.run(run_id), history.is_steered and not scope.run_id
+        try:
+            snapshot = await _done(run.snapshot())
+        except RunNotFound:
+            if may_start_anew:
+                return None
+            raise  # to start it again would give it a fresh budget
+        if snapshot.verdict and may_start_anew:
+            return None
+
+        lane = snapshot.lanes.get(scope.lane)
+        number = lane.turn if lane else 0
+        if (
+            lane and lane.checkpoint != history.mark
+        ):  # or else they were reported, and the model call was lost
+            try:
+                unreported = await _done(run.begin(number, lane=scope.lane))
+                await _done(unreported.end(history.results, checkpoint=history.mark))
+            except TurnDone:
+                pass
+        if history.is_steered:
+            await _done(run.steer(scope.lane))
+        repeated = number if lane and lane.checkpoint == history.mark else None
+        try:
+            turn = await _done(run.begin(repeated, lane=scope.lane))
+        except TurnDone:
+            turn = await _done(run.begin(lane=scope.lane))
+        return self._step(scope, run, turn, snapshot.policy)
+
+    def _step(self, scope: Scope, run: Any, turn: Any, policy: Policy | None) -> Step:
+        return Step(run.id, scope.lane, turn.reminder, turn, bool(policy and policy.max_cost))
+
+    async def after_model(
+        self, step: Step, usage: Usage | None, model: str | None, response_mark: str
+    ) -> None:
+        """Charge a response before its tools run, or before its answer is accepted."""
+        with self._lock:
+            self._open[step.run_id, step.lane] = response_mark, step
+            if len(self._open) > OPEN_TURNS:
+                self._open.popitem(last=False)
+        if usage is None:
+            log.warning("a reply in run %r has no usage, so its tokens are not counted", step.run_id)
+            return
+        if step._needs_price and self._can_price and usage.cost is None:
+            usage = usage.priced(model or "")
+        await _done(step._turn.charge(usage))
+
+    async def finish(self, run_id: str, lane: str) -> None:
+        """The agent has its final answer. Raises `RunStopped` if a stall warning stands."""
+        with self._lock:
+            _, step = self._open.pop((run_id, lane), (None, None))
+        if step:
+            turn = step._turn
+        else:  # its last model call was made in another process
+            run = self._guard.run(run_id)
+            turn = await _done(run.begin((await _done(run.snapshot())).lanes[lane].turn, lane=lane))
+        await _done(turn.finish())
+
+    async def pause(self, run_id: str, lane: str) -> None:
+        """The agent waits for a person. Its next model call restarts the clock."""
+        await _done(self._guard.run(run_id).pause(lane))
+
+
+async def _done(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,20 @@
+"""A Celery app whose every task makes one model call of a stalling agent."""
+
+import os
+from importlib import import_module
+
+from celery import Celery
+
+from guard import RunStopped
+from tests.frameworks.script import stall
+
+URL = os.environ["TURNGUARD_URL"]
+harness = import_module(os.environ["HARNESS"])
+app = Celery(broker=URL)
+os.environ["C_FORCE_ROOT"] = "1"  # CI may run as root, and pickle is only between our own processes
+app.conf.update(task_serializer="pickle", accept_content=["pickle"])
+
+
+@app.task(name="step", throws=(RunStopped,))
+def step(thread=None):
+    step.delay(harness.Agent(URL, stall).step(thread, None if thread else "Go.").thread)
