@@ -1,0 +1,213 @@
+"""Guards a Pydantic AI agent: `Agent(model, capabilities=[GuardCapability(guard)])`."""
+
+from collections import deque
+from collections.abc import Sequence
+from copy import copy
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from guard import AsyncGuard, Guard, GuardError, Policy, ToolResult, Usage, is_reminder
+from guard.integrations._extras import needs_extra
+from guard.integrations._scope import Scope, current_scope, inside_tool
+from guard.integrations._steward import History, Step, Steward, mark
+
+with needs_extra("pydantic-ai"):
+    from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.messages import (
+        ModelMessage,
+        ModelRequestPart,
+        ModelResponse,
+        ToolCallPart,
+        ToolReturn,
+        ToolReturnPart,
+        UserPromptPart,
+    )
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.usage import RequestUsage
+
+__all__ = ["GuardCapability"]
+
+_KEY = "turnguard"
+_CODES = {
+    "validation_error": "invalid_arguments",
+    "unknown_tool": "unknown_tool",
+    "unavailable_tool": "unknown_tool",
+    "denied": "denied",
+    "interrupted": "interrupted",
+}
+
+
+class _Note(TypedDict):
+    """Kept in a response's metadata, so that any process can go on from the messages alone."""
+
+    run_id: str
+    lane: str
+    mark: str
+    raised: list[str]
+    """The calls that raised, as a hook may pass the exception off as a result."""
+    attached: list[str]
+    """The calls whose `ToolReturn.content` follows them, looking like a person's message."""
+
+
+class GuardCapability(AbstractCapability[Any]):
+    """One instance serves any number of runs. A stop reaches the caller as `RunStopped`."""
+
+    def __init__(self, guard: AsyncGuard | Guard, policy: Policy | None = None) -> None:
+        self._steward = Steward(guard, policy)
+        # The rest belongs to one invocation, and is set only on the copy that `for_run` makes.
+        self._scope = Scope()
+        self._messages: Sequence[ModelMessage] = ()
+        self._note: _Note | None = None
+        self._history = History()
+        self._step: Step | None = None
+        self._is_awaiting_reply = False
+        self._charged_until = datetime.min.replace(tzinfo=UTC)
+        self._error: GuardError | None = None
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Innermost, to see each reply and each exception before another capability replaces it."""
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> "GuardCapability":
+        own = copy(self)
+        own._scope = current_scope()
+        own._note = _inherited_note(ctx.messages, own._scope)
+        return own
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
+    ) -> ModelResponse:
+        self._raise_guard_error()
+        self._history = _history(ctx.messages, self._note)  # before a history processor drops any of it
+        response: ModelResponse = await handler(request_context)
+        return response
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        history, (response, parts) = self._history, _tail(ctx.messages)
+        if response and _history(ctx.messages, self._note).is_steered:  # enqueued messages are in by now
+            history = history._replace(is_steered=True)
+        known_id = self._note["run_id"] if self._note else None
+        step = await self._steward.awaited(self._steward.before_model, self._scope, known_id, history)
+        self._step, self._messages, self._is_awaiting_reply = step, ctx.messages, True
+        said = [part.content for part in parts if isinstance(part, UserPromptPart)]
+        if step.reminder and step.reminder not in said:  # a call that is made again already has it
+            ctx.enqueue(step.reminder)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        await self._charge(response)
+        return response
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
+    ) -> Any:
+        note = self._note
+        run_id = note["run_id"] if note else self._scope.run_id
+        if run_id is None:
+            return await handler(args)
+        try:
+            with inside_tool(run_id):
+                result = await handler(args)
+        finally:
+            self._raise_guard_error()
+        if note and isinstance(result, ToolReturn) and result.content:
+            note["attached"].append(call.tool_call_id)
+        return result
+
+    async def on_tool_execute_error(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, error: Exception, **_: Any
+    ) -> Any:
+        if isinstance(error, GuardError):
+            self._error = error
+        elif self._note:
+            self._note["raised"].append(call.tool_call_id)
+        raise error
+
+    async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> AgentRunResult[Any]:
+        if isinstance(error, GuardError):
+            self._error = error
+        elif self._is_awaiting_reply and isinstance(broken_off := self._messages[-1], ModelResponse):
+            await self._charge(broken_off)
+        raise error
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        self._raise_guard_error()
+        is_compaction = self._is_awaiting_reply and result.output is None
+        if self._note and not is_compaction:
+            waits = isinstance(result.output, DeferredToolRequests)
+            end = self._steward.pause if waits else self._steward.finish
+            await self._steward.awaited(end, self._note["run_id"], self._note["lane"])
+        return result
+
+    async def _charge(self, response: ModelResponse) -> None:
+        step = self._step
+        assert step, "a reply to a request that was never admitted"
+        name = mark(len(self._messages), [call.tool_call_id for call in response.tool_calls])
+        self._note = _Note(run_id=step.run_id, lane=step.lane, mark=name, raised=[], attached=[])
+        response.metadata = {**(response.metadata or {}), _KEY: self._note}
+        # A `FallbackModel` rejects replies out of sight of the hooks. Older attempts are charged already.
+        bills = [(response.usage, response.model_name)] + [
+            (attempt.usage, attempt.model_name)
+            for attempt in response.failed_attempts or ()
+            if attempt.usage and attempt.timestamp > self._charged_until
+        ]
+        self._is_awaiting_reply, self._charged_until = False, datetime.now(UTC)
+        for usage, model in bills:
+            await self._steward.awaited(self._steward.after_model, step, _usage(usage), model, name)
+
+    def _raise_guard_error(self) -> None:
+        """Another capability may have turned it into a tool's result, or into an answer."""
+        if self._error:
+            raise self._error
+
+
+def _tail(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | None, list[ModelRequestPart]]:
+    """The last response, and the parts that follow it."""
+    parts: list[ModelRequestPart] = []
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            return message, parts
+        parts[:0] = message.parts
+    return None, parts
+
+
+def _inherited_note(messages: Sequence[ModelMessage], scope: Scope) -> _Note | None:
+    """`None` if the messages are another run's or lane's, as when a tool hands its own to a sub-agent."""
+    response, _ = _tail(messages)
+    note: _Note | None = (response.metadata or {}).get(_KEY) if response else None
+    if note is None or note["lane"] != scope.lane or note["run_id"] == scope.parent_id:
+        return None
+    return note if scope.run_id in (None, note["run_id"]) else None
+
+
+def _history(messages: Sequence[ModelMessage], note: _Note | None) -> History:
+    if note is None:
+        return History()
+    response, parts = _tail(messages)
+    arguments = {call.tool_call_id: call.args for call in response.tool_calls} if response else {}
+    said = deque(p.content for p in parts if isinstance(p, UserPromptPart) and not is_reminder(p.content))
+    results = []
+    for part in parts:
+        if isinstance(part, ToolReturnPart) and part.outcome != "skipped":
+            call_id = part.tool_call_id
+            result = (part.content, said.popleft()) if said and call_id in note["attached"] else part.content
+            failed = part.outcome != "success" or call_id in note["raised"]
+            error = _CODES.get(part.retry.cause if part.retry else part.outcome, failed)
+            results.append(ToolResult(part.tool_name, arguments.get(call_id), result, error))
+    return History(note["mark"], results, is_steered=bool(said))
+
+
+def _usage(usage: RequestUsage) -> Usage | None:
+    """Pydantic AI counts cached tokens inside its input figure, and gives zeros for no usage."""
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    spent = Usage(max(usage.input_tokens - read - written, 0), usage.output_tokens, read, written, usage.cost)
+    return spent if spent.tokens or spent.cost else None
