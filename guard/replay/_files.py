@@ -9,7 +9,6 @@ from typing import Any
 
 from guard.replay import _json
 from guard.replay._formats import recorded_run
-from guard.replay._messages import is_message
 from guard.replay._recorded import BadRecord, RecordedRun
 
 _LINES = (".jsonl", ".ndjson")
@@ -24,7 +23,7 @@ def read_runs(
     prefixes = (error_prefixes,) if isinstance(error_prefixes, str) else tuple(error_prefixes)
     if "" in prefixes:
         raise ValueError("an empty error prefix would make every result a failure")
-    files = list(dict.fromkeys(file for path in paths for file in _files(Path(path))))
+    files = {file.resolve(): file for path in paths for file in _files(Path(path))}.values()
     done, total = 0, sum(file.stat().st_size for file in files)
     for file in files:
         line = 0
@@ -32,7 +31,7 @@ def read_runs(
             with file.open("rb") as raw:
                 stream: Any = gzip.open(raw) if file.suffix.lower() == ".gz" else raw  # noqa: SIM115
                 found = _json.lines(stream) if _name(file).endswith(_LINES) else _json.document(stream)
-                for line, value in _records(found):
+                for line, value in _json.records(found):
                     yield _run(value, file, line, prefixes)
                     on_progress(done + (0 if raw.closed else raw.tell()), total)
             if not line:
@@ -61,17 +60,6 @@ def _files(path: Path) -> list[Path]:
     if not files:
         raise ValueError(f"{path}: this folder has no .json or .jsonl file")
     return files
-
-
-def _records(found: Iterator[_json.Found]) -> Iterator[_json.Found]:
-    """A file of one message a line is a single run, and with a line missing it would be another run."""
-    for line, value in found:
-        if is_message(value):
-            rest = list(found)
-            faults = [each for each in rest if isinstance(each[1], ValueError)]
-            yield from faults or [(line, [value, *(message for _, message in rest)])]
-        else:
-            yield line, value
 
 
 def _run(value: object, file: Path, line: int, error_prefixes: tuple[str, ...]) -> RecordedRun | BadRecord:

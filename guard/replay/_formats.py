@@ -6,20 +6,28 @@ from guard import ToolResult, Usage, is_reminder
 from guard.replay import _messages
 from guard.replay._recorded import RecordedRun, RecordedTurn, content, objects
 
+NOT_A_RUN = "a run must be a list of messages, or an object with messages, steps or turns"
+
+
+def is_run(value: object) -> bool:
+    return isinstance(value, list) or (
+        isinstance(value, dict) and bool({"turns", "steps", "messages"} & value.keys())
+    )
+
 
 def recorded_run(record: Any, place: str, source: str, error_prefixes: tuple[str, ...]) -> RecordedRun:
     """Raises `ValueError` or `TypeError`, naming what is wrong with it."""
     if isinstance(record, list):
         record = {"messages": record}
-    if not isinstance(record, dict) or not {"turns", "steps", "messages"} & record.keys():
-        raise ValueError("a run must be a list of messages, or an object with messages, steps or turns")
     try:
-        if "messages" in record:
+        if record.get("messages") is not None:
             turns = _messages.turns_of(objects(record["messages"], "messages"))
-        elif "steps" in record:
+        elif record.get("steps") is not None:
             turns = _atif_turns(objects(record["steps"], "steps"))
-        else:
+        elif record.get("turns") is not None:
             turns = list(map(_plain_turn, objects(record["turns"], "turns")))
+        else:
+            raise ValueError("its messages, steps or turns are null")
     except KeyError as missing:
         raise ValueError(f"a step, turn or call has no {missing}") from None
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
+from guard.replay._formats import NOT_A_RUN, is_run
 from guard.replay._messages import is_message
 
 MOST_BYTES = 256 * 2**20
@@ -42,21 +43,31 @@ def document(stream: IO[bytes]) -> Iterator[Found]:
     reader = _Reader(io.TextIOWrapper(stream, "utf-8-sig"))
     try:
         while sign := reader.peek():
-            yield from _list(reader) if sign == "[" else [(reader.line, reader.value())]
+            yield from records(reader.items()) if sign == "[" else [(reader.line, reader.value())]
     except json.JSONDecodeError as error:
         yield reader.line + error.doc.count("\n", reader.position, error.pos), _fault(error)
     except (ValueError, RecursionError) as error:
         yield reader.line, _fault(error)
 
 
-def _list(reader: "_Reader") -> Iterator[Found]:
-    line = reader.line
-    items = reader.items()
-    for found in items:
-        if is_message(found[1]):  # so the list is one run
-            yield line, [found[1], *(value for _, value in items)]
+def records(found: Iterator[Found]) -> Iterator[Found]:
+    """Messages with no run beside them are one run, unless a line is unreadable: it would be another run."""
+    messages: list[Found] = []
+    has_runs = has_faults = False
+    for line, value in found:
+        if isinstance(value, ValueError):
+            has_faults = True
+        elif is_run(value):
+            yield from ((stray, ValueError(NOT_A_RUN)) for stray, _ in messages)
+            messages, has_runs = [], True
+        elif not has_runs and (messages or is_message(value)):
+            messages.append((line, value))
+            continue
         else:
-            yield found
+            value = ValueError(NOT_A_RUN)
+        yield line, value
+    if messages and not has_faults:
+        yield messages[0][0], [message for _, message in messages]
 
 
 class _Reader:

@@ -6,14 +6,18 @@ from guard import ToolResult, Usage, is_reminder
 from guard.replay._recorded import RecordedTurn, content, objects
 
 Message = dict[str, Any]
+_NO_EVIDENCE = (
+    "reasoning",
+    "compaction",
+    "item_reference",
+    "mcp_list_tools",
+    "mcp_approval_request",
+    "mcp_approval_response",
+)
 
 
 def is_message(value: object) -> bool:
-    return (
-        isinstance(value, dict)
-        and ("role" in value or "type" in value)
-        and not {"messages", "turns", "steps"} & value.keys()
-    )
+    return isinstance(value, dict) and ("role" in value or "type" in value)
 
 
 def turns_of(messages: list[Message]) -> list[RecordedTurn]:
@@ -26,6 +30,10 @@ def turns_of(messages: list[Message]) -> list[RecordedTurn]:
         except (TypeError, ValueError) as error:
             raise ValueError(f"message {number}: {error}") from None
     return conversation.turns
+
+
+def _has_failed(item: Message) -> bool:
+    return bool(item.get("error")) or item.get("status") == "failed"
 
 
 class _Conversation:
@@ -41,8 +49,11 @@ class _Conversation:
             self._read_assistant(message)
         elif kind.endswith("_call"):
             self._read_call_item(message, kind)
-        elif kind.endswith("_call_output"):
-            self._answer(message["call_id"], message.get("output"))
+        elif kind.endswith("_call_output") or kind == "tool_search_output":
+            id = message[
+                "id" if kind == "local_shell_call_output" and "call_id" not in message else "call_id"
+            ]
+            self._answer(id, message.get("output", message.get("tools")), _has_failed(message))
             self._response = None
         elif role in ("tool", "function"):
             self._answer(
@@ -54,12 +65,7 @@ class _Conversation:
         elif role == "user":
             self._read_user(message)
             self._response = None
-        elif role not in ("system", "developer") and kind not in (
-            "reasoning",
-            "compaction",
-            "item_reference",
-            "mcp_list_tools",
-        ):
+        elif role not in ("system", "developer") and kind not in _NO_EVIDENCE:
             raise ValueError(f"{role or kind!r} is not a known role or type")
 
     def _open_turn(self, message: Message, *, continues: bool) -> None:
@@ -72,10 +78,17 @@ class _Conversation:
         before = self._response or {}
         self._open_turn(
             message,
-            continues="role" not in before or (bool(message.get("id")) and before.get("id") == message["id"]),
+            continues="role" not in before
+            or before.get("phase") == "commentary"
+            or (bool(message.get("id")) and before.get("id") == message["id"]),
         )
         if message.get("usage"):
-            self.turns[-1].usage = Usage.of(message)
+            try:
+                self.turns[-1].usage = Usage.of(message)
+            except (TypeError, ValueError):
+                raise ValueError(
+                    f"usage must hold whole token counts, not {message['usage']!r:.120}"
+                ) from None
         for call in objects(message.get("tool_calls"), "tool_calls"):
             [function] = objects([call.get("custom") or call["function"]], "a call's function")
             self._call(call["id"], function["name"], function.get("arguments", function.get("input")))
@@ -91,7 +104,7 @@ class _Conversation:
         if (
             "call_id" not in item and kind != "function_call"
         ):  # the provider ran it, and it holds its own outcome
-            self._answer(id, item.get("output"), bool(item.get("error")))
+            self._answer(id, item.get("output"), _has_failed(item))
 
     def _read_user(self, message: Message) -> None:
         # Text beside tool results is the harness's, not a person's.
@@ -103,6 +116,9 @@ class _Conversation:
         blocks, has_results = message.get("content"), False
         for block in objects(blocks, "content") if isinstance(blocks, list) else ():
             kind = str(block.get("type", "")).lower()
+            if kind in ("tool-call", "tool_call") or not (kind or "text" in block):
+                # Another format's calls, taken for prose, would make any run look healthy.
+                raise ValueError(f"a content block of an unknown format: {kind or list(block)!r:.60}")
             if kind.endswith("tool_use"):
                 self._call(block["id"], block["name"], block.get("input"))
             elif kind.endswith("tool_result"):

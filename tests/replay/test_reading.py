@@ -68,6 +68,11 @@ def test_a_reminder_in_the_history_is_not_steering(tmp_path):
         (b'{"turns": [{}]}', "has no 'calls'"),
         (b'{"turns": [{"calls": [], "tokens": -1}]}', "input_tokens"),
         (b'{"turns": [], "success": "no"}', "success must be"),
+        (b'{"role": "user", "content": "a stray message"}', "a run must be"),
+        (b'{"messages": null}', "are null"),
+        (b'[{"role": "assistant", "content": [{"toolUse": {}}]}]', "unknown format: ['toolUse']"),
+        (b'[{"role": "assistant", "content": [{"type": "tool-call"}]}]', "unknown format: 'tool-call'"),
+        (b'[{"role": "assistant", "usage": {"prompt_tokens": "9"}}]', "usage must hold whole token counts"),
         (b'{"messages": "hello"}', "list of objects"),
         (b'[{"role": "tool", "tool_call_id": "x"}]', "message 1: the result for 'x' answers no call"),
         (b'[{"role": "model"}]', "'model' is not a known role"),
@@ -80,6 +85,48 @@ def test_a_bad_line_is_named_and_the_rest_go_on(tmp_path, line, cause):
     first, bad, last = found_in(tmp_path / "r.jsonl", good + b"\n" + line + b"\n" + good)
     assert (bad.file, bad.line, cause in bad.cause) == (str(tmp_path / "r.jsonl"), 3, True)
     assert shape(first) == shape(last)
+
+
+@pytest.mark.parametrize("name", ["r.json", "r.jsonl"])
+def test_a_header_does_not_swallow_the_runs(tmp_path, name):
+    values = [{"type": "metadata"}, records.plain(), records.chat()]
+    bad, *runs = found_in(tmp_path / name, lines(*values) if name == "r.jsonl" else json.dumps(values))
+    assert (bad.line, list(map(shape, runs))) == (1, [shape(records.EXPECTED)] * 2)
+
+
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_run_with_an_unreadable_message_is_not_played(tmp_path, place):
+    chat = records.chat()
+    [bad] = found_in(tmp_path / "r.jsonl", lines(*chat[:place]) + '{"role":\n' + lines(*chat[place:]))
+    assert bad.line == place + 1
+
+
+def test_a_file_named_twice_counts_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "r.json").write_text(json.dumps(records.plain()))
+    assert len(list(read_runs([tmp_path, "r.json"]))) == 1
+
+
+def test_the_items_of_built_in_tools(tmp_path):
+    comment = {"type": "message", "phase": "commentary", **records.says("Looking.")}
+    items = [
+        *(comment, {"type": "reasoning"}, comment),
+        {"type": "apply_patch_call", "call_id": "a"},
+        {"type": "apply_patch_call_output", "call_id": "a", "status": "failed", "output": "conflict"},
+        {"type": "local_shell_call", "id": "item", "call_id": "b"},
+        {"type": "local_shell_call_output", "id": "b", "output": "files"},
+        {"type": "tool_search_call", "call_id": "c"},
+        {"type": "tool_search_output", "call_id": "c", "tools": ["grep"]},
+        *({"type": "mcp_approval_request"}, {"type": "mcp_approval_response"}),
+        {"type": "web_search_call", "id": "d", "status": "failed"},
+    ]
+    [run] = found_in(tmp_path / "r.json", json.dumps(items))
+    assert [[(it.result, it.code) for it in turn.results] for turn in run.turns] == [
+        [("conflict", "tool_error")],
+        [("files", None)],
+        [(["grep"], None)],
+        [(None, "tool_error")],
+    ]
 
 
 def test_a_syntax_error_far_into_a_list_has_its_line(tmp_path):
