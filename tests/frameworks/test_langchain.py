@@ -1,0 +1,118 @@
+"""What is particular to LangChain: other middleware, interrupts, and its own shapes of reply."""
+
+import asyncio
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware
+from langchain.agents.structured_output import StructuredOutputValidationError, ToolStrategy
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
+
+from guard import AsyncGuard, Guard, Policy, admin
+from guard.integrations import guarded
+from guard.integrations.langchain import GuardMiddleware, _watcher
+from tests.frameworks import script
+from tests.frameworks.on_langchain_sync import Answer, Scripted, question, read, tool
+from tests.frameworks.script import Reply, call, playing, stall
+from tests.support.turns import stopped
+
+
+@pytest.fixture
+def guard(server):
+    with Guard.from_url(server.url) as guard:
+        yield guard
+
+
+@pytest.fixture(params=["invoke", "ainvoke"])
+def ask(request, guard):
+    def ask(model, *tools, before=(), after=(), policy=None, history=(), **options):
+        middleware = [*before, GuardMiddleware(guard, policy), *after]
+        agent = create_agent(
+            Scripted(play=model), [tool("read", read), *tools], middleware=middleware, **options
+        )
+        job = {"messages": [*history, ("user", "Go.")]}, {"configurable": {"thread_id": "1"}}
+        return agent.invoke(*job) if request.param == "invoke" else asyncio.run(agent.ainvoke(*job))
+
+    return ask
+
+
+def only(guard):
+    [run] = guard.runs()
+    return run
+
+
+def test_an_async_guard_serves_a_blocking_agent(server, guard):
+    middleware = GuardMiddleware(AsyncGuard.from_url(server.url))
+    agent = create_agent(Scripted(play=stall), [tool("read", read)], middleware=[middleware])
+    assert stopped(agent.invoke, question("Go.")).turns == 10
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_retry_middleware_does_not_turn_a_stop_into_prose(ask, side):
+    retry = ModelRetryMiddleware(max_retries=1, initial_delay=0)
+    assert str(stopped(ask, stall, **{side: [retry]})) == "stuck/no_progress"
+
+
+def test_another_middlewares_stop_is_no_completion(ask, guard):
+    ask(stall, after=[ModelCallLimitMiddleware(run_limit=2)])
+    assert (only(guard).turns, only(guard).verdict) == (2, None)
+
+
+def test_a_tools_exception_still_ends_the_agent_and_its_turn_is_charged(ask, guard):
+    def boom(path: str):
+        script.boom(path)
+
+    with pytest.raises(OSError, match="a is broken"):
+        ask(playing(Reply([call("boom", "a")])), tool("boom", boom))
+    assert (only(guard).tokens, only(guard).verdict) == (110, None)
+
+
+def test_a_tool_that_returns_directly_completes_the_run(ask, guard):
+    ask(playing(Reply([call("show", "a")])), tool("show", read, return_direct=True))
+    assert (str(only(guard).verdict), only(guard).turns) == ("completed", 1)
+
+
+def test_an_interrupt_in_a_tool_pauses(ask, guard):
+    def confirm(path: str):
+        return interrupt(path)
+
+    ask(playing(Reply([call("confirm", "a")])), tool("confirm", confirm), checkpointer=InMemorySaver())
+    assert only(guard).paused
+
+
+def test_structured_output_that_never_fits_is_a_repeated_cause(ask):
+    verdict = stopped(ask, lambda _: Reply([("Answer", {})]), response_format=ToolStrategy(Answer))
+    assert (verdict.reason, verdict.turns) == ("repeated_root_cause", 3)
+
+
+def test_structured_output_that_raises_is_charged(ask, guard):
+    with pytest.raises(StructuredOutputValidationError):
+        ask(lambda _: Reply([("Answer", {})]), response_format=ToolStrategy(Answer, handle_errors=False))
+    assert only(guard).tokens == 110
+
+
+def test_arguments_that_are_not_json_are_invalid(ask, guard):
+    reply = AIMessage(
+        "",
+        tool_calls=[{"name": "read", "args": {"path": "a"}, "id": "1"}],
+        invalid_tool_calls=[{"name": "read", "args": "{", "id": "2", "error": None}],
+    )
+    ask(playing(reply))
+    assert {entry.error for entry in admin.evidence(guard.run(only(guard).id))} == {None, "invalid_arguments"}
+
+
+def test_each_question_on_a_thread_can_have_a_name_of_its_own(ask, guard):
+    with guarded("first"):
+        history = ask(playing())["messages"]
+    with guarded("second"):
+        ask(playing(), history=history)
+    assert {run.id: str(run.verdict) for run in guard.runs()} == {"first": "completed", "second": "completed"}
+
+
+def test_nothing_is_kept_of_an_invocation_that_has_ended(ask):
+    kept = len(_watcher._parents), len(_watcher._invocations)
+    ask(playing(Reply([call("read", "a")])))
+    stopped(ask, stall, policy=Policy(max_turns=2))
+    assert (len(_watcher._parents), len(_watcher._invocations)) == kept
