@@ -1,6 +1,6 @@
 """How a caller names the run, its labels and the lane of an agent's invocation, in any framework."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -12,7 +12,11 @@ class Scope(NamedTuple):
     run_id: str | None = None
     labels: Mapping[str, str] | None = None
     lane: str = "main"
-    parent_id: str | None = None
+    find_parent: Callable[[], str | None] = lambda: None
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.find_parent()
 
 
 _scope: ContextVar[Scope | None] = ContextVar("turnguard_scope", default=None)
@@ -40,9 +44,12 @@ def guarded(
 
 
 @contextmanager
-def inside_tool(run_id: str) -> Iterator[None]:
-    """An agent that a tool invokes must not take its caller's lane, where its answer would end the run."""
-    with _entered(Scope(parent_id=run_id)):
+def inside_tool(run_id: str | Callable[[], str | None]) -> Iterator[None]:
+    """An agent that a tool invokes must not take its caller's lane, where its answer would end the run.
+
+    A function gives the id later, for a block that is entered before the run has one.
+    """
+    with _entered(Scope(find_parent=run_id if callable(run_id) else lambda: run_id)):
         yield
 
 
