@@ -1,0 +1,155 @@
+"""One call of the SDK's runner: the guard's hooks, each followed by the user's own."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from operator import add, sub
+from typing import Any
+
+import agents
+from agents import Agent, RunConfig, RunContextWrapper, RunHooks, RunResult, RunResultStreaming, RunState
+from agents.lifecycle import RunHooksBase
+from agents.models import get_default_model
+from agents.run_config import CallModelData, ModelInputData
+
+from guard import GuardError, Usage
+from guard.integrations._scope import current_scope, inside_tool
+from guard.integrations._steward import Step, Steward
+from guard.integrations.openai_agents._memo import Memo
+
+Context = RunContextWrapper[Any]
+
+
+class Invocation(RunHooks[Any]):
+    def __init__(self, steward: Steward, agent: Agent[Any], input: object, options: dict[str, Any]) -> None:
+        self._steward, self._scope = steward, current_scope()
+        self._hooks = options.get("hooks") or RunHooks()
+        if not isinstance(self._hooks, RunHooksBase):
+            raise TypeError(f"hooks must be RunHooks, not {type(self._hooks).__name__}")
+        config = options.get("run_config") or {}
+        self._config: RunConfig = RunConfig(**config) if isinstance(config, dict) else config
+        ours = replace(self._config, call_model_input_filter=self._admit, tool_error_formatter=self._failed)
+        self.options: dict[str, Any] = {"max_turns": None, **options, "hooks": self, "run_config": ours}
+
+        self._state = input if isinstance(input, RunState) else None
+        self._memo = memo = Memo.load(self._state) if self._state else Memo()
+        if memo.run_id and not self._scope.run_id:
+            self._scope = self._scope._replace(run_id=memo.run_id if memo.is_named else None, lane=memo.lane)
+        self._agent = self._tool_agent = (self._state and self._state._current_agent) or agent
+        self._step: Step | None = None
+        self._context: Context | None = None
+        self._error: GuardError | None = None
+        self._has_answer = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with inside_tool(lambda: self._memo.run_id), self.ending():
+            yield
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        try:
+            yield
+        except agents.UserError as error:  # how the SDK wraps what a tool lets through
+            if isinstance(error.__cause__, GuardError):
+                raise error.__cause__ from None
+            raise
+        finally:
+            if self._state:  # the SDK updates a resumed state in place, and it may be tried again
+                self._memo.save(self._state)
+
+    def attach(self, result: RunResult | RunResultStreaming) -> None:
+        to_state = result.to_state
+        result.to_state = lambda: self._memo.save(to_state())  # type: ignore[method-assign]
+
+    async def settle(self, result: RunResult | RunResultStreaming) -> None:
+        """Not in `on_agent_end`, as an output guardrail or a queued message may yet undo that answer."""
+        steward, memo = self._steward, self._memo
+        try:
+            await self._catch_up()
+            if memo.run_id and result.interruptions:
+                await steward.awaited(steward.pause, memo.run_id, memo.lane)
+            elif memo.run_id and self._has_answer:
+                self._has_answer = False
+                await steward.awaited(steward.finish, memo.run_id, memo.lane)
+        except GuardError:
+            result.final_output = None
+            raise
+
+    async def _admit(self, data: CallModelData[Any]) -> ModelInputData:
+        await self._catch_up()
+        sent, memo, steward = data.model_data, self._memo, self._steward
+        if data.agent is self._agent:
+            self._has_answer = False
+            step = await steward.awaited(
+                steward.before_model, self._scope, memo.run_id, memo.read(sent.input)
+            )
+            self._step, memo.run_id, memo.lane = step, step.run_id, step.lane
+            memo.is_named = bool(self._scope.run_id)
+            sent = replace(sent, input=memo.reminded(sent.input, step.reminder))
+        else:  # `Agent.as_tool` inherits the run config, but not the hooks
+            self._tool_agent = data.agent
+        return await _ask(self._config.call_model_input_filter, replace(data, model_data=sent), sent)  # type: ignore[no-any-return]
+
+    async def _failed(self, failure: agents.ToolErrorFormatterArgs[Any]) -> Any:
+        if isinstance(failure.error, GuardError):
+            self._error = failure.error  # the SDK would swallow it here
+            return None
+        self._memo.note_failure(failure)
+        return await _ask(self._config.tool_error_formatter, failure, None)
+
+    async def _catch_up(self) -> None:
+        """Charge what agents used as tools have spent, and raise a guard's error that a tool met."""
+        if self._context:
+            unseen = tuple(map(sub, _counts(self._context.usage), self._memo.charged))
+            if any(unseen) and min(unseen) >= 0:
+                await self._charge(unseen, self._tool_agent)
+        if self._error:
+            raise self._error
+
+    async def _charge(self, counts: tuple[int, ...], agent: Agent[Any]) -> None:
+        self._memo.charged = tuple(map(add, self._memo.charged, counts))
+        prompt, output, read, written = counts
+        usage = Usage(max(prompt - read - written, 0), output, read, written) if any(counts) else None
+        model = self._config.model or agent.model or get_default_model()
+        name = model if isinstance(model, str) else getattr(model, "model", None)
+        await self._steward.awaited(self._steward.after_model, self._step, usage, name, self._memo.mark)
+
+    async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
+        self._context = context
+        self._memo.note_response(response.to_input_items())
+        await self._charge(_counts(response.usage), agent)
+        await self._hooks.on_llm_end(context, agent, response)
+
+    async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
+        self._agent = agent
+        await self._hooks.on_agent_start(context, agent)
+
+    async def on_handoff(self, context: Context, from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
+        self._agent = to_agent
+        await self._hooks.on_handoff(context=context, from_agent=from_agent, to_agent=to_agent)
+
+    async def on_agent_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
+        await self._catch_up()
+        self._has_answer = True
+        await self._hooks.on_agent_end(context, agent, output)
+
+    async def on_llm_start(self, *arguments: Any, **named: Any) -> None:
+        await self._hooks.on_llm_start(*arguments, **named)
+
+    async def on_tool_start(self, *arguments: Any, **named: Any) -> None:
+        await self._hooks.on_tool_start(*arguments, **named)
+
+    async def on_tool_end(self, *arguments: Any, **named: Any) -> None:
+        await self._hooks.on_tool_end(*arguments, **named)
+
+
+def _counts(usage: agents.Usage) -> tuple[int, ...]:
+    details = usage.input_tokens_details
+    return usage.input_tokens, usage.output_tokens, details.cached_tokens, details.cache_write_tokens or 0
+
+
+async def _ask(callback: Any, argument: object, default: object) -> Any:
+    answer = callback(argument) if callback else default
+    return await answer if inspect.isawaitable(answer) else answer

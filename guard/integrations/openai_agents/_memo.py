@@ -1,0 +1,126 @@
+"""What the guard keeps beside the SDK's history, and how it reads that history's tail."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any
+
+from agents import ModelBehaviorError, RunContextWrapper, RunState, ToolErrorFormatterArgs
+from agents.tool import default_tool_error_function
+from pydantic import BaseModel
+
+from guard import ToolResult, is_reminder
+from guard.integrations._steward import History, mark
+
+# A `RunState` has no field for extensions. Its tool-use table is saved whole, and unknown keys are ignored.
+STATE_KEY = "turnguard:memo"
+HIDDEN_FAILURE = default_tool_error_function(RunContextWrapper(None), Exception())
+
+
+class Memo(BaseModel):
+    """`mark`, `calls` and `failures` are about the model's last response; the last two by call id."""
+
+    run_id: str | None = None
+    is_named: bool = False
+    lane: str = "main"
+    responses: int = 0
+    mark: str | None = None
+    calls: dict[str, tuple[str, Any]] = {}
+    failures: dict[str, tuple[str, str]] = {}
+    reminders: dict[int, tuple[str | None, str]] = {}
+    """By position in the history: the id of the call before it, and the text."""
+    charged: tuple[int, ...] = (0, 0, 0, 0)
+
+    @classmethod
+    def load(cls, state: RunState[Any]) -> "Memo":
+        saved = state.get_tool_use_tracker_snapshot().get(STATE_KEY)
+        return cls.model_validate_json(saved[0]) if saved else cls()
+
+    def save(self, state: RunState[Any]) -> RunState[Any]:
+        table = state.get_tool_use_tracker_snapshot()
+        state.set_tool_use_tracker_snapshot(table | {STATE_KEY: [self.model_dump_json()]})
+        return state
+
+    def note_response(self, items: Sequence[Any]) -> str:
+        self.calls = {item["call_id"]: _call(item) for item in items if _is_call(item)}
+        self.failures = {}
+        self.responses += 1
+        self.mark = mark(self.responses, list(self.calls))
+        return self.mark
+
+    def note_failure(self, failure: ToolErrorFormatterArgs[Any]) -> None:
+        code = {"tool_not_found": "unknown_tool", "tool_exception": "tool_error"}.get(failure.kind)
+        if isinstance(failure.error, ModelBehaviorError):
+            code = "invalid_arguments"
+        # Only a digest, since the SDK takes care to keep an exception's text out of a saved state.
+        cause = f"{type(failure.error).__name__}: {failure.error}".encode(errors="backslashreplace")
+        self.failures[failure.call_id] = code or failure.kind, blake2b(cause, digest_size=8).hexdigest()
+
+    def read(self, items: Sequence[Any]) -> History:
+        start = len(items)
+        while start and (_is_output(items[start - 1]) or _is_prompt(items[start - 1])):
+            start -= 1
+        tail = items[start:]
+        outputs = {item.get("call_id"): item.get("output") for item in tail if _is_output(item)}
+        if outputs and self.mark is None:
+            self._adopt_response(items, start)
+        results = [self._result(call_id, outputs[call_id]) for call_id in self.calls if call_id in outputs]
+        # A handoff's filter may cut the history back to an old question, which is no new direction.
+        is_cut = bool(self.calls) and not outputs
+        return History(self.mark, results, not is_cut and any(map(_is_steering, tail)))
+
+    def _adopt_response(self, items: Sequence[Any], end: int) -> None:
+        """A plain list of items came without a memo."""
+        start = end
+        while start and not (_is_output(items[start - 1]) or _is_prompt(items[start - 1])):
+            start -= 1
+        self.responses = end
+        self.note_response(items[start:end])
+
+    def _result(self, call_id: str, output: Any) -> ToolResult:
+        tool, arguments = self.calls[call_id]
+        if call_id in self.failures:
+            code, cause = self.failures[call_id]
+            return ToolResult(tool, arguments, cause, code)
+        if output == HIDDEN_FAILURE:  # the cause is unknown, so only the same call counts as the same
+            return ToolResult(tool, arguments, arguments, True)
+        return ToolResult(tool, arguments, output)
+
+    def reminded(self, items: Sequence[Any], reminder: str | None) -> list[Any]:
+        """The history with each reminder so far, unless it was rewritten where that one stood."""
+        if reminder:
+            self.reminders[len(items)] = _call_before(items, len(items)), reminder
+        self.reminders = {
+            position: kept
+            for position, kept in sorted(self.reminders.items())
+            if position <= len(items) and _call_before(items, position) == kept[0]
+        }
+        sent = list(items)
+        for position, (_, text) in reversed(self.reminders.items()):
+            sent.insert(position, {"role": "user", "content": text})
+        return sent
+
+
+def _call(item: Any) -> tuple[str, Any]:
+    name = ".".join(filter(None, [item.get("namespace"), item.get("name")])) or item["type"]
+    keys = "arguments", "input", "action", "actions", "operation"
+    return name, next((item[key] for key in keys if item.get(key) is not None), None)
+
+
+def _call_before(items: Sequence[Any], position: int) -> str | None:
+    return items[position - 1].get("call_id") if position else None
+
+
+def _is_call(item: Any) -> bool:
+    return bool(item.get("call_id")) and not _is_output(item)
+
+
+def _is_output(item: Any) -> bool:
+    return str(item.get("type")).endswith("_output")
+
+
+def _is_prompt(item: Any) -> bool:
+    return item.get("role") in ("user", "system", "developer")
+
+
+def _is_steering(item: Any) -> bool:
+    return item.get("role") == "user" and not is_reminder(item.get("content"))

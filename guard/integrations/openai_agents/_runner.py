@@ -1,0 +1,56 @@
+"""The SDK's three ways to run an agent, each with one `Invocation` attached."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from agents import Agent, Runner, RunResult, RunResultStreaming, RunState, StreamEvent, TResponseInputItem
+
+from guard import AsyncGuard, Guard, Policy
+from guard.integrations._steward import Steward
+from guard.integrations.openai_agents._invocation import Invocation
+
+Input = str | list[TResponseInputItem] | RunState[Any]
+
+
+class GuardedRunner:
+    """Takes the arguments of `agents.Runner`, but `max_turns` defaults to `None`: the policy has the limit."""
+
+    def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None = None) -> None:
+        self._steward = Steward(guard, policy)
+
+    async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
+        invocation = Invocation(self._steward, starting_agent, input, options)
+        with invocation.running():
+            result = await Runner.run(starting_agent, input, **invocation.options)
+        invocation.attach(result)
+        await invocation.settle(result)
+        return result
+
+    def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
+        invocation = Invocation(self._steward, starting_agent, input, options)
+        with invocation.running():
+            result = Runner.run_sync(starting_agent, input, **invocation.options)
+        invocation.attach(result)
+        # The SDK keeps this loop open for its sessions; `asyncio.run` would unset it.
+        asyncio.get_event_loop().run_until_complete(invocation.settle(result))
+        return result
+
+    def run_streamed(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResultStreaming:
+        """The guard's errors come from `stream_events()`, and the answer is judged as that ends."""
+        invocation = Invocation(self._steward, starting_agent, input, options)
+        with invocation.running():
+            result = Runner.run_streamed(starting_agent, input, **invocation.options)
+        invocation.attach(result)
+        unguarded: Any = result.stream_events
+
+        async def stream_events() -> AsyncIterator[StreamEvent]:
+            with invocation.ending():
+                async with aclosing(unguarded()) as events:
+                    async for event in events:
+                        yield event
+            await invocation.settle(result)
+
+        result.stream_events = stream_events  # type: ignore[method-assign]
+        return result

@@ -1,0 +1,155 @@
+"""What is particular to the OpenAI Agents SDK. Its harness switches tracing off on import."""
+
+import asyncio
+
+import agents
+import pytest
+
+from guard import AsyncGuard, Guard, GuardUnavailable, Policy, admin, is_reminder
+from guard.integrations import guarded
+from guard.integrations.openai_agents import GuardedRunner
+from tests.frameworks.on_openai_agents import Model, boom, deploy, read
+from tests.frameworks.script import Reply, call, playing, responses, stall
+from tests.support.turns import stopped
+
+
+@pytest.fixture
+def guard(server):
+    loop = asyncio.new_event_loop()  # `run_sync` would leave one of its own open
+    asyncio.set_event_loop(loop)
+    with Guard.from_url(server.url) as guard:
+        yield guard
+    asyncio.set_event_loop(None)
+    loop.close()
+
+
+def agent(model, *tools, name="worker", **options):
+    return agents.Agent(name, model=Model(model), tools=[read, boom, deploy, *tools], **options)
+
+
+def summary(guard):
+    [run] = guard.runs()
+    return run.verdict and str(run.verdict), run.turns, run.tokens
+
+
+def test_every_hook_of_the_user_still_runs_and_a_handoff_stays_in_the_run(guard):
+    names, called = {name for name in dir(agents.lifecycle.RunHooksBase) if name.startswith("on_")}, set()
+    hooks = agents.RunHooks()
+    for name in names:
+
+        async def record(*_, name=name, **__):
+            called.add(name)
+
+        setattr(hooks, name, record)
+    expert = agent(playing(None, Reply([call("read", "a")])), name="expert")
+    lead = agent(playing(Reply([("transfer_to_expert", {})])), handoffs=[expert])
+    assert GuardedRunner(guard).run_sync(lead, "Go.", hooks=hooks).last_agent is expert
+    assert (called, summary(guard)) == (names, ("completed", 3, 330))
+
+
+@pytest.mark.parametrize("cut", [None, lambda data: data.clone(pre_handoff_items=(), new_items=())])
+def test_agents_that_hand_off_to_each_other_for_ever_are_stopped(guard, cut):
+    a = agent(lambda seen: Reply([("transfer_to_b", {})]), name="a")
+    b = agent(lambda seen: Reply([("transfer_to_a", {})]), name="b", handoffs=[a])
+    a.handoffs.append(b)
+    verdict = stopped(GuardedRunner(guard).run_sync, a, "Go.", run_config={"handoff_input_filter": cut})
+    assert str(verdict) == "stuck/no_progress"
+
+
+def test_the_users_filter_and_formatter_still_run_and_do_not_steer(guard):
+    def add_note(data):
+        data.model_data.input.append({"role": "user", "content": "Be brief."})
+        return data.model_data
+
+    sent = []
+    config = agents.RunConfig(call_model_input_filter=add_note, tool_error_formatter=lambda _: "Sorry.")
+    failing = agent(lambda seen: sent.append(seen) or Reply([call("boom", "a")]))
+    verdict = stopped(GuardedRunner(guard).run_sync, failing, "Go.", run_config=config)
+    result, reminder, note = (message.text for message in sent[-1][-3:])
+    assert (verdict.reason, result, note) == ("repeated_root_cause", "Sorry.", "Be brief.")
+    assert is_reminder(reminder)
+    assert config.call_model_input_filter is add_note
+
+
+def test_a_queued_message_after_an_answer_continues_the_run(guard):
+    queue = agents.RunInputQueue()
+
+    def model(seen):
+        if not responses(seen):
+            queue.add_input("One more thing.")
+        return Reply()
+
+    GuardedRunner(guard).run_sync(agent(model), "Go.", run_config={"input_queue": queue})
+    assert summary(guard) == ("completed", 2, 220)
+
+
+def test_the_sdks_max_turns_applies_only_if_given(guard):
+    runner = GuardedRunner(guard, Policy(max_turns=12))
+    busy = agent(lambda seen: Reply([call("read", str(len(seen)))]))
+    with pytest.raises(agents.MaxTurnsExceeded):
+        runner.run_sync(busy, "Go.", max_turns=3)
+    assert summary(guard) == (None, 3, 330)
+    assert stopped(runner.run_sync, busy, "Go.").turns == 12
+
+
+def test_an_agent_used_as_a_tool_is_charged_and_held_to_the_budget(guard):
+    def lead(model):
+        tool = agent(model).as_tool("ask", "Ask.")
+        return agent(playing(Reply([("ask", {"input": "sub"})])), tool)
+
+    GuardedRunner(guard).run_sync(lead(playing(Reply([call("read", "a")]))), "Go.")
+    assert summary(guard) == ("completed", 2, 440)
+    verdict = stopped(GuardedRunner(guard, Policy(max_tokens=400)).run_sync, lead(stall), "Go.")
+    assert (verdict.reason, verdict.tokens) == ("tokens", 440)
+
+
+@pytest.mark.parametrize("options", [{}, {"failure_error_function": None}])
+@pytest.mark.parametrize("behaviour", ["run_llm_again", "stop_on_first_tool"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_guards_error_in_a_tool_reaches_the_caller_as_itself(guard, options, behaviour, stream):
+    error = GuardUnavailable("Redis is away")
+
+    @agents.function_tool(**options)
+    def nested():
+        raise error
+
+    async def streamed(*arguments):
+        async for _ in runner.run_streamed(*arguments).stream_events():
+            pass
+
+    runner = GuardedRunner(guard)
+    worker = agent(playing(Reply([("nested", {})])), nested, tool_use_behavior=behaviour)
+    with pytest.raises(GuardUnavailable) as raised:
+        asyncio.run((streamed if stream else runner.run)(worker, "Go."))
+    assert (raised.value, summary(guard)) == (error, (None, 1, 110))
+
+
+def test_a_saved_state_keeps_failures_but_not_their_text_and_resumes_after_a_handoff(guard, server):
+    expert = agent(playing(None, Reply([call("boom", "a"), call("deploy", "b")])), name="expert")
+    lead = agent(playing(Reply([("transfer_to_expert", {})])), handoffs=[expert])
+    with guarded("ticket"):
+        saved = GuardedRunner(guard).run_sync(lead, "Go.").to_state().to_string()
+    assert "is broken" not in saved
+
+    async def resume():
+        state = await agents.RunState.from_string(lead, saved)
+        state.reject(*state.get_interruptions())
+        other = AsyncGuard.from_url(server.url)
+        await GuardedRunner(other).run(lead, state)
+        await other.aclose()
+
+    asyncio.run(resume())
+    assert summary(guard) == ("completed", 3, 330)
+    errors = {entry.error for entry in admin.evidence(guard.run("ticket"))}
+    assert errors == {None, "tool_error", "approval_rejected"}
+
+
+def test_a_named_run_goes_on_from_a_plain_list_of_items(guard):
+    def go_on(items):
+        for _ in range(11):
+            with guarded("ticket"), pytest.raises(agents.MaxTurnsExceeded) as cut:
+                GuardedRunner(guard).run_sync(agent(stall), items, max_turns=1)
+            items = items + [item.to_input_item() for item in cut.value.run_data.new_items]
+
+    verdict = stopped(go_on, [{"role": "user", "content": "Go."}])
+    assert (str(verdict), verdict.turns) == ("stuck/no_progress", 10)
