@@ -1,10 +1,10 @@
 """Guard a LangChain agent: `create_agent(model, tools, middleware=[GuardMiddleware(guard)])`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -47,7 +47,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
                 self._steward.blocking(self._charge, step, request, ModelResponse([error.ai_message]))
                 raise
             self._steward.blocking(self._charge, step, request, response)
-        self._pause_on_interrupt(step.run_id, step.lane)
+        _watcher.invocation().place = self._steward, step.run_id, step.lane
         return ModelResponse([*reminders, *response.result], response.structured_response)
 
     async def awrap_model_call(
@@ -65,7 +65,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
                 await self._steward.awaited(self._charge, step, request, ModelResponse([error.ai_message]))
                 raise
             await self._steward.awaited(self._charge, step, request, response)
-        self._pause_on_interrupt(step.run_id, step.lane)
+        _watcher.invocation().place = self._steward, step.run_id, step.lane
         return ModelResponse([*reminders, *response.result], response.structured_response)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
@@ -103,11 +103,8 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     def _in_tool(self, request: ToolCallRequest) -> AbstractContextManager[None]:
         if not (stamp := _stamp(_tail(request.state["messages"])[0])):
             return nullcontext()
-        self._pause_on_interrupt(stamp["run"], stamp["lane"])
+        _watcher.invocation().place = self._steward, stamp["run"], stamp["lane"]
         return inside_tool(stamp["run"])
-
-    def _pause_on_interrupt(self, run_id: str, lane: str) -> None:
-        _watcher.invocation().pause = partial(self._steward.awaited, self._steward.pause, run_id, lane)
 
 
 def _tail(messages: Sequence[BaseMessage]) -> tuple[AIMessage, Sequence[BaseMessage]]:
@@ -197,7 +194,8 @@ def _remembering_guard_errors() -> Iterator[None]:
 
 @dataclass
 class _Invocation:
-    pause: Callable[[], Awaitable[None]] | None = None
+    place: tuple[Steward, str, str] | None = None
+    """The run and lane to pause if it is interrupted."""
     error: GuardError | None = None
 
 
@@ -223,12 +221,29 @@ class _Watcher(BaseCallbackHandler):
         self._parents.pop(run_id, None)
         self._invocations.pop(run_id, None)
 
-    async def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        graph = self._parents.get(run_id)
-        self.on_chain_end(run_id=run_id)
-        invocation = self._invocations.get(graph)
-        if isinstance(error, GraphInterrupt) and invocation and invocation.pause:
-            await invocation.pause()
+    @property
+    def on_chain_error(self) -> Callable[..., Any]:  # type: ignore[override]
+        """Given a coroutine, blocking LangChain would hide its errors and unset the thread's event loop."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            return self._pause
+        return self._apause
+
+    def _pause(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if place := self._interrupted(error, run_id):
+            steward, *lane = place
+            steward.blocking(steward.pause, *lane)
+
+    async def _apause(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if place := self._interrupted(error, run_id):
+            steward, *lane = place
+            await steward.awaited(steward.pause, *lane)
+
+    def _interrupted(self, error: BaseException, node: UUID) -> tuple[Steward, str, str] | None:
+        invocation = self._invocations.get(self._parents.get(node))
+        self.on_chain_end(run_id=node)
+        return invocation.place if invocation and isinstance(error, GraphInterrupt) else None
 
 
 _watcher = _Watcher()

@@ -82,6 +82,15 @@ def test_an_interrupt_in_a_tool_pauses(ask, guard):
     assert only(guard).paused
 
 
+def test_a_stopped_run_raises_rather_than_wait_for_approval(ask, guard):
+    def confirm(path: str):
+        guard.run(only(guard).id).stop()
+        return interrupt(path)
+
+    model = playing(Reply([call("confirm", "a")]))
+    assert str(stopped(ask, model, tool("confirm", confirm), checkpointer=InMemorySaver())) == "cancelled"
+
+
 def test_structured_output_that_never_fits_is_a_repeated_cause(ask):
     verdict = stopped(ask, lambda _: Reply([("Answer", {})]), response_format=ToolStrategy(Answer))
     assert (verdict.reason, verdict.turns) == ("repeated_root_cause", 3)
