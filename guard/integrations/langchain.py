@@ -222,7 +222,7 @@ class _Watcher(BaseCallbackHandler):
         self._invocations.pop(run_id, None)
 
     @property
-    def on_chain_error(self) -> Callable[..., Any]:  # type: ignore[override]
+    def on_chain_error(self) -> Callable[..., Any]:
         """Given a coroutine, blocking LangChain would hide its errors and unset the thread's event loop."""
         try:
             asyncio.get_running_loop()
