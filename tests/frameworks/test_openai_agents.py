@@ -153,3 +153,18 @@ def test_a_named_run_goes_on_from_a_plain_list_of_items(guard):
 
     verdict = stopped(go_on, [{"role": "user", "content": "Go."}])
     assert (str(verdict), verdict.turns) == ("stuck/no_progress", 10)
+
+
+def test_a_reused_context_does_not_bring_its_earlier_usage(guard):
+    context = agents.RunContextWrapper(None)
+    for _ in range(2):
+        GuardedRunner(guard).run_sync(agent(playing()), "Go.", context=context)
+    assert ([run.tokens for run in guard.runs()], context.usage.total_tokens) == ([110, 110], 220)
+
+
+def test_a_stall_is_caught_when_the_server_keeps_the_history(guard):
+    sent = []
+    worker = agent(lambda seen: sent.append(seen) or Reply([call("read", "ab"[len(sent) % 2])]))
+    verdict = stopped(GuardedRunner(guard).run_sync, worker, "Go.", conversation_id="conversation")
+    assert (str(verdict), verdict.turns) == ("stuck/no_progress", 10)
+    assert [len(seen) for seen in sent] == [1, 1, 1, 1, 1, 2, 2, 1, 1, 1]  # each reminder is sent once

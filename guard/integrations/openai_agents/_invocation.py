@@ -11,7 +11,7 @@ import agents
 from agents import Agent, RunConfig, RunContextWrapper, RunHooks, RunResult, RunResultStreaming, RunState
 from agents.lifecycle import RunHooksBase
 from agents.models import get_default_model
-from agents.run_config import CallModelData, ModelInputData
+from agents.run_config import CallModelData
 
 from guard import GuardError, Usage
 from guard.integrations._scope import current_scope, inside_tool
@@ -77,7 +77,7 @@ class Invocation(RunHooks[Any]):
             result.final_output = None
             raise
 
-    async def _admit(self, data: CallModelData[Any]) -> ModelInputData:
+    async def _admit(self, data: CallModelData[Any]) -> Any:
         await self._catch_up()
         sent, memo, steward = data.model_data, self._memo, self._steward
         if data.agent is self._agent:
@@ -90,7 +90,7 @@ class Invocation(RunHooks[Any]):
             sent = replace(sent, input=memo.reminded(sent.input, step.reminder))
         else:  # `Agent.as_tool` inherits the run config, but not the hooks
             self._tool_agent = data.agent
-        return await _ask(self._config.call_model_input_filter, replace(data, model_data=sent), sent)  # type: ignore[no-any-return]
+        return await _ask(self._config.call_model_input_filter, replace(data, model_data=sent), sent)
 
     async def _failed(self, failure: agents.ToolErrorFormatterArgs[Any]) -> Any:
         if isinstance(failure.error, GuardError):
@@ -117,7 +117,6 @@ class Invocation(RunHooks[Any]):
         await self._steward.awaited(self._steward.after_model, self._step, usage, name, self._memo.mark)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
-        self._context = context
         self._memo.note_response(response.to_input_items())
         await self._charge(_counts(response.usage), agent)
         await self._hooks.on_llm_end(context, agent, response)
@@ -135,8 +134,11 @@ class Invocation(RunHooks[Any]):
         self._has_answer = True
         await self._hooks.on_agent_end(context, agent, output)
 
-    async def on_llm_start(self, *arguments: Any, **named: Any) -> None:
-        await self._hooks.on_llm_start(*arguments, **named)
+    async def on_llm_start(self, context: Context, *arguments: Any, **named: Any) -> None:
+        if not (self._context or self._state):  # a reused context brings the usage of other runs
+            self._memo.charged = _counts(context.usage)
+        self._context = context
+        await self._hooks.on_llm_start(context, *arguments, **named)
 
     async def on_tool_start(self, *arguments: Any, **named: Any) -> None:
         await self._hooks.on_tool_start(*arguments, **named)

@@ -15,7 +15,7 @@ Input = str | list[TResponseInputItem] | RunState[Any]
 
 
 class GuardedRunner:
-    """Takes the arguments of `agents.Runner`, but `max_turns` defaults to `None`: the policy has the limit."""
+    """Takes the arguments of `agents.Runner`, but `max_turns` defaults to `None`: the policy has one."""
 
     def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None = None) -> None:
         self._steward = Steward(guard, policy)
