@@ -184,7 +184,7 @@ def _inherited_note(messages: Sequence[ModelMessage], scope: Scope) -> _Note | N
     """`None` if the messages are another run's or lane's, as when a tool hands its own to a sub-agent."""
     response, _ = _tail(messages)
     note: _Note | None = (response.metadata or {}).get(_KEY) if response else None
-    if note is None or note["lane"] != scope.lane or note["run_id"] == scope.parent_id():
+    if note is None or note["lane"] != scope.lane or note["run_id"] == scope.parent_id:
         return None
     return note if scope.run_id in (None, note["run_id"]) else None
 
