@@ -89,9 +89,11 @@ def test_a_blocking_guard_works_inside_an_event_loop():
 
 def test_importing_guard_imports_nothing_optional():
     loaded = subprocess.check_output(
-        [sys.executable, "-c", "import sys, guard; print(*sys.modules)"], text=True
+        [sys.executable, "-c", "import sys, guard, guard.integrations; print(*sys.modules)"], text=True
     )
-    assert not {"celery", "fakeredis"} & set(loaded.split())
+    assert not {"agents", "celery", "click", "fakeredis", "langchain", "pydantic_ai", "rich"} & set(
+        loaded.split()
+    )
 
 
 def test_a_coroutine_hook_is_awaited_or_refused():

@@ -124,6 +124,9 @@ def test_a_child_does_not_count_where_nobody_can_see():
     ("module", "library", "extra"),
     [
         ("celery", "celery", "celery"),
+        ("langchain", "langchain", "langchain"),
+        ("openai_agents", "agents", "openai-agents"),
+        ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
         ("opentelemetry", "opentelemetry", "opentelemetry"),
         ("prometheus", "prometheus_client", "prometheus"),
     ],
