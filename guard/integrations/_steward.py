@@ -8,14 +8,15 @@ import inspect
 import logging
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from importlib.util import find_spec
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
-from guard import AsyncGuard, Guard, Policy, RunNotFound, ToolResult, TurnDone, Usage
+from guard import AsyncGuard, Guard, Policy, Reason, RunNotFound, RunStopped, ToolResult, TurnDone, Usage
 from guard.integrations._scope import Scope
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class Steward:
             raise ModuleNotFoundError("max_cost needs turnguard's `prices` extra", name="genai_prices")
         self._guard, self._policy = guard, policy
         # Only a shortcut: a turn that is not here is taken up again from Redis.
-        self._open: OrderedDict[tuple[str, str], tuple[str, Step]] = OrderedDict()
+        self._open: OrderedDict[tuple[str, str, str | None], Step] = OrderedDict()
         self._lock = Lock()
 
     def blocking(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
@@ -85,25 +86,46 @@ class Steward:
             return await call(*arguments)
         return await asyncio.to_thread(self.blocking, call, *arguments)
 
-    async def before_model(self, scope: Scope, known_id: str | None, history: History) -> Step:
-        """Report the last turn's results, and admit a turn. `known_id` is the run that the history was in."""
+    async def before_model(
+        self, scope: Scope, known_id: str | None, history: History, is_first: bool
+    ) -> Step:
+        """Report the last turn's results, and admit a turn. `known_id` is the run that the history was in.
+
+        Only an invocation's first call may start a new run, or a message within it would escape a stop.
+        """
         run_id = scope.run_id or known_id
         if run_id and history.mark:
-            with self._lock:
-                marked, step = self._open.pop((run_id, scope.lane), (None, None))
-            if step and marked == history.mark and not history.is_steered:
-                turn = await _done(step._turn.next(history.results, checkpoint=history.mark))
-                return Step(run_id, scope.lane, turn.reminder, turn, step._needs_price)
-            if step := await self._resume(scope, run_id, history):
-                return step
+            if (step := self._take(run_id, scope.lane, history.mark)) and not history.is_steered:
+                with suppress(TurnDone):  # by another worker
+                    turn = await _done(step._turn.next(history.results, checkpoint=history.mark))
+                    return Step(run_id, scope.lane, turn.reminder, turn, step._needs_price)
+            may_start_anew = is_first and history.is_steered and not scope.run_id
+            try:
+                if step := await self._resume(scope, run_id, history, may_start_anew):
+                    return step
+            except RunStopped as stop:  # an unfinished run has no verdict until someone asks
+                if not (may_start_anew and stop.verdict.reason == Reason.WALL_TIME):
+                    raise
         run = await _done(self._guard.start(scope.run_id or uuid4().hex, self._policy, scope.labels))
         # Only a named run can have been started by another, under another policy.
-        policy = (await _done(run.snapshot())).policy if scope.run_id else self._policy
+        snapshot = await _done(run.snapshot()) if scope.run_id else None
+        lane = snapshot.lanes.get(scope.lane) if snapshot and scope.lane != "main" else None
+        if lane and lane.no_progress:  # a new sub-agent is not to blame for the last one's streak
+            await _done(run.steer(scope.lane))
+        policy = snapshot.policy if snapshot else self._policy
         return self._step(scope, run, await _done(run.begin(lane=scope.lane)), policy)
 
-    async def _resume(self, scope: Scope, run_id: str, history: History) -> Step | None:
+    async def again(self, step: Step) -> Step:
+        """Admit another attempt at a model call that failed."""
+        return replace(step, _turn=await _begin(self._guard.run(step.run_id), step._turn.number, step.lane))
+
+    def _take(self, run_id: str, lane: str, response_mark: str | None) -> Step | None:
+        with self._lock:
+            return self._open.pop((run_id, lane, response_mark), None)
+
+    async def _resume(self, scope: Scope, run_id: str, history: History, may_start_anew: bool) -> Step | None:
         """`None` if a person has asked anew after a run of our own naming had ended."""
-        run, may_start_anew = self._guard.run(run_id), history.is_steered and not scope.run_id
+        run = self._guard.run(run_id)
         try:
             snapshot = await _done(run.snapshot())
         except RunNotFound:
@@ -115,22 +137,15 @@ class Steward:
 
         lane = snapshot.lanes.get(scope.lane)
         number = lane.turn if lane else 0
-        if (
-            lane and lane.checkpoint != history.mark
-        ):  # or else they were reported, and the model call was lost
-            try:
+        # If the checkpoint is ours, the results were reported and the model call after them was lost.
+        if lane and lane.checkpoint != history.mark:
+            with suppress(TurnDone):
                 unreported = await _done(run.begin(number, lane=scope.lane))
                 await _done(unreported.end(history.results, checkpoint=history.mark))
-            except TurnDone:
-                pass
         if history.is_steered:
             await _done(run.steer(scope.lane))
         repeated = number if lane and lane.checkpoint == history.mark else None
-        try:
-            turn = await _done(run.begin(repeated, lane=scope.lane))
-        except TurnDone:
-            turn = await _done(run.begin(lane=scope.lane))
-        return self._step(scope, run, turn, snapshot.policy)
+        return self._step(scope, run, await _begin(run, repeated, scope.lane), snapshot.policy)
 
     def _step(self, scope: Scope, run: Any, turn: Any, policy: Policy | None) -> Step:
         return Step(run.id, scope.lane, turn.reminder, turn, bool(policy and policy.max_cost))
@@ -140,7 +155,7 @@ class Steward:
     ) -> None:
         """Charge a response before its tools run, or before its answer is accepted."""
         with self._lock:
-            self._open[step.run_id, step.lane] = response_mark, step
+            self._open[step.run_id, step.lane, response_mark] = step
             if len(self._open) > OPEN_TURNS:
                 self._open.popitem(last=False)
         if usage is None:
@@ -150,20 +165,30 @@ class Steward:
             usage = usage.priced(model or "")
         await _done(step._turn.charge(usage))
 
-    async def finish(self, run_id: str, lane: str) -> None:
+    async def finish(self, run_id: str, lane: str, response_mark: str | None) -> None:
         """The agent has its final answer. Raises `RunStopped` if a stall warning stands."""
-        with self._lock:
-            _, step = self._open.pop((run_id, lane), (None, None))
-        if step:
-            turn = step._turn
-        else:  # its last model call was made in another process
-            run = self._guard.run(run_id)
-            turn = await _done(run.begin((await _done(run.snapshot())).lanes[lane].turn, lane=lane))
-        await _done(turn.finish())
+        run: Any = self._guard.run(run_id)
+        try:
+            if step := self._take(run_id, lane, response_mark):
+                turn = step._turn
+            else:  # its last model call was made in another process
+                turn = await _done(run.begin((await _done(run.snapshot())).lanes[lane].turn, lane=lane))
+            await _done(turn.finish())
+        except TurnDone:  # by another worker, but the answer is still to be judged
+            turn = await _done(run.begin(lane=lane))
+            await _done(turn.finish())
 
     async def pause(self, run_id: str, lane: str) -> None:
         """The agent waits for a person. Its next model call restarts the clock."""
         await _done(self._guard.run(run_id).pause(lane))
+
+
+async def _begin(run: Any, number: int | None, lane: str) -> Any:
+    """That turn again, or a new one if it has ended."""
+    try:
+        return await _done(run.begin(number, lane=lane))
+    except TurnDone:
+        return await _done(run.begin(lane=lane))
 
 
 async def _done(result: Any) -> Any:

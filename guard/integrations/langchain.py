@@ -38,8 +38,8 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        with _remembering_guard_errors():
-            step = self._steward.blocking(self._steward.before_model, *_situation(request.state["messages"]))
+        with _remembering_guard_errors() as invocation:
+            step = self._steward.blocking(self._admit, invocation, request)
             reminders = _reminders(step)
             try:
                 response = handler(request.override(messages=[*request.messages, *reminders]))
@@ -47,7 +47,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
                 self._steward.blocking(self._charge, step, request, ModelResponse([error.ai_message]))
                 raise
             self._steward.blocking(self._charge, step, request, response)
-        _watcher.invocation().place = self._steward, step.run_id, step.lane
+        invocation.unanswered = None
         return ModelResponse([*reminders, *response.result], response.structured_response)
 
     async def awrap_model_call(
@@ -55,9 +55,8 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        with _remembering_guard_errors():
-            situation = _situation(request.state["messages"])
-            step = await self._steward.awaited(self._steward.before_model, *situation)
+        with _remembering_guard_errors() as invocation:
+            step = await self._steward.awaited(self._admit, invocation, request)
             reminders = _reminders(step)
             try:
                 response = await handler(request.override(messages=[*request.messages, *reminders]))
@@ -65,7 +64,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
                 await self._steward.awaited(self._charge, step, request, ModelResponse([error.ai_message]))
                 raise
             await self._steward.awaited(self._charge, step, request, response)
-        _watcher.invocation().place = self._steward, step.run_id, step.lane
+        invocation.unanswered = None
         return ModelResponse([*reminders, *response.result], response.structured_response)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
@@ -86,6 +85,15 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
         if answered := _answered(state["messages"]):
             await self._steward.awaited(self._steward.finish, *answered)
+
+    async def _admit(self, invocation: "_Invocation", request: ModelRequest[Any]) -> Step:
+        if invocation.unanswered:  # middleware around ours is retrying
+            step = await self._steward.again(invocation.unanswered)
+        else:
+            situation = _situation(request.state["messages"])
+            step = await self._steward.before_model(*situation, is_first=not invocation.place)
+        invocation.unanswered, invocation.place = step, (self._steward, step.run_id, step.lane)
+        return step
 
     async def _charge(self, step: Step, request: ModelRequest[Any], response: ModelResponse[Any]) -> None:
         reply, rest = _tail(response.result)
@@ -169,24 +177,26 @@ def _usage(reply: AIMessage) -> Usage | None:
     return Usage(max(0, usage["input_tokens"] - read - written), usage["output_tokens"], read, written)
 
 
-def _answered(messages: Sequence[BaseMessage]) -> tuple[str, str] | None:
-    """The run and lane to finish, unless the agent ended without an answer from its model or a tool."""
+def _answered(messages: Sequence[BaseMessage]) -> tuple[str, str, str] | None:
+    """The run, lane and mark to finish, unless the agent ended without an answer from its model or a tool."""
     if error := _watcher.invocation().error:
         raise error
     reply, rest = _tail(messages)
     stamp = _stamp(reply)
     if not stamp or (reply.invalid_tool_calls and not reply.tool_calls):
         return None
-    return None if rest and not _outcomes(rest) else (stamp["run"], stamp["lane"])
+    if not reply.usage_metadata and reply.text.startswith("Model call failed after "):
+        return None  # `ModelRetryMiddleware` gave up
+    return None if rest and not _outcomes(rest) else (stamp["run"], stamp["lane"], stamp["mark"])
 
 
 @contextmanager
-def _remembering_guard_errors() -> Iterator[None]:
+def _remembering_guard_errors() -> Iterator["_Invocation"]:
     """Retry middleware around ours turns any exception into prose, so the agent's end raises it again."""
     invocation = _watcher.invocation()
     invocation.error = None
     try:
-        yield
+        yield invocation
     except GuardError as error:
         invocation.error = error
         raise
@@ -196,6 +206,7 @@ def _remembering_guard_errors() -> Iterator[None]:
 class _Invocation:
     place: tuple[Steward, str, str] | None = None
     """The run and lane to pause if it is interrupted."""
+    unanswered: Step | None = None
     error: GuardError | None = None
 
 

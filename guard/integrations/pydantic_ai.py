@@ -94,7 +94,9 @@ class GuardCapability(AbstractCapability[Any]):
         if response and _history(ctx.messages, self._note).is_steered:  # enqueued messages are in by now
             history = history._replace(is_steered=True)
         known_id = self._note["run_id"] if self._note else None
-        step = await self._steward.awaited(self._steward.before_model, self._scope, known_id, history)
+        step = await self._steward.awaited(
+            self._steward.before_model, self._scope, known_id, history, not self._step
+        )
         self._step, self._messages, self._is_awaiting_reply = step, ctx.messages, True
         said = [part.content for part in parts if isinstance(part, UserPromptPart)]
         if step.reminder and step.reminder not in said:  # a call that is made again already has it
@@ -142,16 +144,18 @@ class GuardCapability(AbstractCapability[Any]):
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         self._raise_guard_error()
         is_compaction = self._is_awaiting_reply and result.output is None
-        if self._note and not is_compaction:
-            waits = isinstance(result.output, DeferredToolRequests)
-            end = self._steward.pause if waits else self._steward.finish
-            await self._steward.awaited(end, self._note["run_id"], self._note["lane"])
+        steward, note = self._steward, self._note
+        if note and isinstance(result.output, DeferredToolRequests):
+            await steward.awaited(steward.pause, note["run_id"], note["lane"])
+        elif note and not is_compaction:
+            await steward.awaited(steward.finish, note["run_id"], note["lane"], note["mark"])
         return result
 
     async def _charge(self, response: ModelResponse) -> None:
         step = self._step
         assert step, "a reply to a request that was never admitted"
-        name = mark(len(self._messages), [call.tool_call_id for call in response.tool_calls])
+        ids = [response.timestamp.isoformat(), *(call.tool_call_id for call in response.tool_calls)]
+        name = mark(len(self._messages), ids)
         self._note = _Note(run_id=step.run_id, lane=step.lane, mark=name, raised=[], attached=[])
         response.metadata = {**(response.metadata or {}), _KEY: self._note}
         # A `FallbackModel` rejects replies out of sight of the hooks. Older attempts are charged already.

@@ -3,6 +3,7 @@
 import pickle
 from functools import partial
 from importlib import import_module
+from itertools import count
 
 import pytest
 from celery import Celery
@@ -215,3 +216,53 @@ def test_a_stall_spread_over_celery_tasks_is_caught(harness, server, guard, tmp_
         )
     assert (str(verdict), verdict.turns, verdict.tokens) == ("stuck/no_progress", 10, 1100)
     assert len({event.worker for event in guard.run(only(guard).id).events()}) > 1
+
+
+def test_sub_agents_that_share_a_lane_at_the_same_time_all_answer(agent, guard):
+    lead, tasks = playing(Reply([("delegate", {"lane": "research"})] * 3)), count()
+
+    def model(seen):
+        if seen[0].text != "sub":
+            return lead(seen)
+        return Reply([call("read", f"slow {next(tasks)}")]) if responses(seen) < 2 else Reply()
+
+    assert agent(model).run("Go.").text == "Done."
+    run = only(guard)
+    assert (str(run.verdict), run.turns, run.tokens) == ("completed", 11, 1210)
+    assert {entry.error for entry in admin.evidence(guard.run(run.id))} == {None}
+
+
+def test_a_sub_agent_does_not_inherit_the_streak_of_the_last_in_its_lane(agent, guard):
+    lead, sub_agent = playing(*[Reply([("delegate", {"lane": "research"})])] * 3), reading("a", "b")
+    assert agent(lambda seen: (sub_agent if seen[0].text == "sub" else lead)(seen)).run("Go.").text == "Done."
+
+
+def test_delegating_the_same_task_for_ever_is_a_stall(agent):
+    lead, sub_agent = Reply([("delegate", {"lane": "research"})]), reading("a")
+    verdict = stopped(agent(lambda seen: sub_agent(seen) if seen[0].text == "sub" else lead).run, "Go.")
+    assert (str(verdict), verdict.turns) == ("stuck/no_progress", 27)
+
+
+def test_a_model_call_that_was_never_saved_is_charged_and_its_turn_made_again(agent, guard):
+    saved = agent(reading("a", "b")).step(None, "Go.")
+    agent(reading("a", "b")).step(travelled(saved))
+    agent(reading("a", "b")).step(travelled(saved))
+    assert (only(guard).turns, only(guard).tokens, only(guard).lanes["main"].no_progress) == (2, 330, 0)
+
+
+@pytest.mark.parametrize("ended", [1, 2])
+def test_an_agent_goes_on_when_another_worker_has_ended_its_turn(agent, guard, ended):
+    def model(seen):
+        if responses(seen) + 1 == ended:
+            guard.run(only(guard).id).begin(ended).end()
+        return reading("a")(seen)
+
+    assert agent(model).run("Go.").text == "Done."
+    assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 220)
+
+
+def test_a_question_long_after_an_unfinished_one_is_a_new_run(agent, guard):
+    left = agent(reading("a"), Policy(max_wall_time=2)).step(None, "Go.")
+    wait_until(lambda: only(guard).elapsed > only(guard).policy.max_wall_time, "the time to run out")
+    assert agent(reading("a")).run("Something else.", travelled(left)).text == "Done."
+    assert {str(run.verdict) for run in guard.runs()} == {"budget_exhausted/wall_time", "completed"}

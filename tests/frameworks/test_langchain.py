@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware
+from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware, before_model
 from langchain.agents.structured_output import StructuredOutputValidationError, ToolStrategy
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -125,3 +125,23 @@ def test_nothing_is_kept_of_an_invocation_that_has_ended(ask):
     ask(playing(Reply([call("read", "a")])))
     stopped(ask, stall, policy=Policy(max_turns=2))
     assert (len(_watcher._parents), len(_watcher._invocations)) == kept
+
+
+def test_a_message_within_an_invocation_does_not_escape_a_stop(ask, guard):
+    @before_model
+    def interject(state, runtime):
+        if len(state["messages"]) == 3:
+            guard.run(only(guard).id).stop()
+            return {"messages": [("user", "Keep going.")]}
+        return None
+
+    assert str(stopped(ask, playing(Reply([call("read", "a")])), before=[interject])) == "cancelled"
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_the_text_that_retry_middleware_gives_up_with_is_no_answer(ask, guard, side):
+    def model(seen):
+        raise OSError("the provider is away")
+
+    ask(model, **{side: [ModelRetryMiddleware(max_retries=2, initial_delay=0)]})
+    assert (only(guard).turns, only(guard).verdict) == (1, None)

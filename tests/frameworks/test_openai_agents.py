@@ -8,7 +8,7 @@ import pytest
 from guard import AsyncGuard, Guard, GuardUnavailable, Policy, admin, is_reminder
 from guard.integrations import guarded
 from guard.integrations.openai_agents import GuardedRunner
-from tests.frameworks.on_openai_agents import Model, boom, deploy, read
+from tests.frameworks.on_openai_agents import Model, boom, deploy, read, seen
 from tests.frameworks.script import Reply, call, playing, responses, stall
 from tests.support.turns import stopped
 
@@ -168,3 +168,40 @@ def test_a_stall_is_caught_when_the_server_keeps_the_history(guard):
     verdict = stopped(GuardedRunner(guard).run_sync, worker, "Go.", conversation_id="conversation")
     assert (str(verdict), verdict.turns) == ("stuck/no_progress", 10)
     assert [len(seen) for seen in sent] == [1, 1, 1, 1, 1, 2, 2, 1, 1, 1]  # each reminder is sent once
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_reminders_are_kept_in_a_session_and_in_the_input_list(guard, stream):
+    sent, session, runner = [], agents.SQLiteSession("chat"), GuardedRunner(guard)
+
+    def model(seen):
+        sent.append(seen)
+        return Reply([call("read", "a")]) if len(sent) in (2, 3, 4) else Reply()
+
+    async def ask(prompt):
+        if not stream:
+            return await runner.run(agent(model), prompt, session=session)
+        result = runner.run_streamed(agent(model), prompt, session=session)
+        async for _ in result.stream_events():
+            pass
+        return result
+
+    asyncio.run(ask("Hello."))
+    listed = list(seen(asyncio.run(ask("Go.")).to_input_list()))
+    stored = list(seen(asyncio.run(session.get_items())))
+    session.close()
+    assert is_reminder(sent[-1][-1].text)
+    assert stored[:-1] == listed[:-1] == sent[-1]
+
+
+def test_a_queued_message_does_not_escape_a_stop(guard):
+    queue = agents.RunInputQueue()
+
+    @agents.function_tool
+    def interject():
+        guard.run(next(iter(guard.runs())).id).stop()
+        queue.add_input("Keep going.")
+
+    worker = agent(playing(Reply([("interject", {})])), interject)
+    verdict = stopped(GuardedRunner(guard).run_sync, worker, "Go.", run_config={"input_queue": queue})
+    assert str(verdict) == "cancelled"

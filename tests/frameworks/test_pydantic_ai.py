@@ -193,3 +193,11 @@ def test_a_sub_agent_given_its_parents_messages_has_a_run_of_its_own(agent, guar
         (1, "completed"),
         (3, "completed"),
     ]
+
+
+def test_an_enqueued_message_does_not_escape_a_stop(agent, guard):
+    def interject(ctx: RunContext, path):
+        guard.run(only(guard).id).stop()
+        ctx.enqueue("Keep going.")
+
+    assert str(stopped(ask, agent(once, tool=interject))) == "cancelled"

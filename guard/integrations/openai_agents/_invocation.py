@@ -32,6 +32,7 @@ class Invocation(RunHooks[Any]):
         ours = replace(self._config, call_model_input_filter=self._admit, tool_error_formatter=self._failed)
         self.options: dict[str, Any] = {"max_turns": None, **options, "hooks": self, "run_config": ours}
 
+        self._session = options.get("session")
         self._state = input if isinstance(input, RunState) else None
         self._memo = memo = Memo.load(self._state) if self._state else Memo()
         if memo.run_id and not self._scope.run_id:
@@ -60,7 +61,8 @@ class Invocation(RunHooks[Any]):
                 self._memo.save(self._state)
 
     def attach(self, result: RunResult | RunResultStreaming) -> None:
-        to_state = result.to_state
+        to_state, to_list = result.to_state, result.to_input_list
+        result.to_input_list = lambda **how: self._memo.reminded(to_list(**how))  # type: ignore[method-assign]
         result.to_state = lambda: self._memo.save(to_state())  # type: ignore[method-assign]
 
     async def settle(self, result: RunResult | RunResultStreaming) -> None:
@@ -72,7 +74,7 @@ class Invocation(RunHooks[Any]):
                 await steward.awaited(steward.pause, memo.run_id, memo.lane)
             elif memo.run_id and self._has_answer:
                 self._has_answer = False
-                await steward.awaited(steward.finish, memo.run_id, memo.lane)
+                await steward.awaited(steward.finish, memo.run_id, memo.lane, memo.mark)
         except GuardError:
             result.final_output = None
             raise
@@ -83,11 +85,13 @@ class Invocation(RunHooks[Any]):
         if data.agent is self._agent:
             self._has_answer = False
             step = await steward.awaited(
-                steward.before_model, self._scope, memo.run_id, memo.read(sent.input)
+                steward.before_model, self._scope, memo.run_id, memo.read(sent.input), not self._step
             )
             self._step, memo.run_id, memo.lane = step, step.run_id, step.lane
             memo.is_named = bool(self._scope.run_id)
-            sent = replace(sent, input=memo.reminded(sent.input, step.reminder))
+            if (added := memo.note_reminder(sent.input, step.reminder)) and self._session is not None:
+                await self._session.add_items(added)
+            sent = replace(sent, input=memo.reminded(sent.input))
         else:  # `Agent.as_tool` inherits the run config, but not the hooks
             self._tool_agent = data.agent
         return await _ask(self._config.call_model_input_filter, replace(data, model_data=sent), sent)

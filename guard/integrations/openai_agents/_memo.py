@@ -44,7 +44,7 @@ class Memo(BaseModel):
         self.calls = {item["call_id"]: _call(item) for item in items if _is_call(item)}
         self.failures = {}
         self.responses += 1
-        self.mark = mark(self.responses, list(self.calls))
+        self.mark = mark(self.responses, list(self.calls) or [item.get("id") for item in items])
         return self.mark
 
     def note_failure(self, failure: ToolErrorFormatterArgs[Any]) -> None:
@@ -85,19 +85,32 @@ class Memo(BaseModel):
             return ToolResult(tool, arguments, arguments, True)
         return ToolResult(tool, arguments, output)
 
-    def reminded(self, items: Sequence[Any], reminder: str | None) -> list[Any]:
+    def note_reminder(self, items: Sequence[Any], reminder: str | None) -> list[Any]:
+        """The items that this adds to the history: none if a call that is made again already has it."""
+        self.reminders = self._standing(items)
+        if not reminder:
+            return []
+        before = self.reminders.get(len(items))
+        self.reminders[len(items)] = _call_before(items, len(items)), reminder
+        return [] if before == self.reminders[len(items)] else [_message(reminder)]
+
+    def reminded(self, items: Sequence[Any]) -> list[Any]:
         """The history with each reminder so far, unless it was rewritten where that one stood."""
-        if reminder:
-            self.reminders[len(items)] = _call_before(items, len(items)), reminder
-        self.reminders = {
+        sent = list(items)
+        for position, (_, text) in reversed(self._standing(items).items()):
+            sent.insert(position, _message(text))
+        return sent
+
+    def _standing(self, items: Sequence[Any]) -> dict[int, tuple[str | None, str]]:
+        return {
             position: kept
             for position, kept in sorted(self.reminders.items())
             if position <= len(items) and _call_before(items, position) == kept[0]
         }
-        sent = list(items)
-        for position, (_, text) in reversed(self.reminders.items()):
-            sent.insert(position, {"role": "user", "content": text})
-        return sent
+
+
+def _message(text: str) -> dict[str, str]:
+    return {"role": "user", "content": text}
 
 
 def _call(item: Any) -> tuple[str, Any]:
