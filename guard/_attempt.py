@@ -12,48 +12,42 @@ from guard._usage import Usage, nanodollars
 class Attempt:
     """Every report carries running totals, so a later one makes up for one that was lost."""
 
-    __slots__ = (
-        "_closing",
-        "_closing_serial",
-        "_lock",
-        "_serial",
-        "_successor",
-        "_totals",
-        "handed_out",
-        "id",
-    )
+    _closing = (0, 0, 0)  # the serial, tokens and cost of the report that ends the turn
+    _successor: "Attempt | None" = None
+    handed_out = 0
 
     def __init__(self, id: str) -> None:
         self.id = id
-        self._successor: Attempt | None = None
-        self.handed_out = 0
         self._lock = Lock()  # a lease is renewed, and tools may charge, from other threads
-        self._totals: dict[str, int] = {}
-        self._serial = self._closing_serial = 0
-        self._closing = (0, 0)
+        self._totals: dict[str, Any] = {"id": id, "serial": 0, "tokens": 0}
 
     def report(
         self, usage: Usage | None = None, retries: int = 0, context_recoveries: int = 0
     ) -> dict[str, Any]:
         """Add to the totals."""
-        checked_count("retries", retries)
-        checked_count("context_recoveries", context_recoveries)
+        counts = checked_count("retries", retries), checked_count("context_recoveries", context_recoveries)
         tokens, cost = amounts("usage", usage)
         with self._lock:
-            self._add(usage, tokens=tokens, cost=cost, retries=retries, recoveries=context_recoveries)
-            self._serial += 1
-            return {"id": self.id, "serial": self._serial, **self._totals}
+            totals = self._totals
+            totals["serial"] += 1
+            for name, count in zip(("retries", "recoveries"), counts, strict=True):
+                if count:
+                    totals[name] = totals.get(name, 0) + count
+            return self._added(usage, tokens, cost)
 
     def closing_report(self, usage: Usage | None) -> dict[str, Any]:
         """The report that ends the turn. Repeating it is a resend, so its usage is added once."""
         tokens, cost = amounts("usage", usage)
         with self._lock:
-            if not self._closing_serial:
-                self._closing_serial = self._serial = self._serial + 1
-            tokens_before, cost_before = self._closing
-            self._closing = max(tokens, tokens_before), max(cost, cost_before)
-            self._add(usage, tokens=tokens - tokens_before, cost=cost - cost_before)
-            return {"id": self.id, "serial": self._closing_serial, **self._totals}
+            serial, tokens_before, cost_before = self._closing
+            if serial:
+                tokens, cost = max(tokens, tokens_before), max(cost, cost_before)
+            else:
+                serial = self._totals["serial"] = self._totals["serial"] + 1
+            self._closing = serial, tokens, cost
+            report = self._added(usage, tokens - tokens_before, cost - cost_before)
+        report["serial"] = serial
+        return report
 
     def successor(self) -> "Attempt":
         """The attempt that `next` begins: the same one if `next` is repeated."""
@@ -61,12 +55,14 @@ class Attempt:
         self._successor = self._successor or Attempt(xxh32_hexdigest(self.id.encode()))
         return self._successor
 
-    def _add(self, usage: Usage | None, **more: int) -> None:
-        for name, amount in more.items():
-            if amount > 0:
-                self._totals[name] = self._totals.get(name, 0) + amount
-        if usage and usage.cost is None and more["tokens"] > 0:
-            self._totals["unpriced"] = 1
+    def _added(self, usage: Usage | None, tokens: int, cost: int) -> dict[str, Any]:
+        totals = self._totals
+        totals["tokens"] += tokens
+        if cost:
+            totals["cost"] = totals.get("cost", 0) + cost
+        elif tokens and usage and usage.cost is None:
+            totals["unpriced"] = True
+        return totals.copy()
 
 
 def amounts(name: str, usage: Usage | None) -> tuple[int, int]:

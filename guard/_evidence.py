@@ -36,10 +36,10 @@ class Rules:
     def digests(self, results: Iterable[ToolResult]) -> list[dict[str, object]]:
         if isinstance(results, ToolResult):
             raise TypeError("results must be a list of ToolResult, not a single one")
-        batch = list(islice(results, RESULTS + 1))
+        batch = results if isinstance(results, list) else list(islice(results, RESULTS + 1))
         if len(batch) > RESULTS:
             raise ValueError(f"too many results: the limit is {RESULTS:,} in a turn")
-        return [self._digest(result) for result in batch]
+        return list(map(self._digest, batch))
 
     def _digest(self, result: ToolResult) -> dict[str, object]:
         if not isinstance(result, ToolResult):

@@ -1,12 +1,12 @@
 """A digest of any value, the same in every process."""
 
 import gc
-from contextlib import suppress
 from typing import Any
 
+from ormsgpack import packb
 from xxhash import xxh3_64_hexdigest
 
-from guard._plain import MOST_DEPTH, NO_OMISSIONS, Omissions, pack, plain, plain_leaf
+from guard._plain import MOST_DEPTH, NO_OMISSIONS, PACKING, Omissions, plain, plain_leaf
 
 _CONTAINERS = frozenset({dict, list, tuple})
 _MOST_SHARING = 1e6
@@ -14,9 +14,17 @@ _MOST_SHARING = 1e6
 
 def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
     if omissions is NO_OMISSIONS and (type(value) not in _CONTAINERS or _is_shallow_tree(value)):
-        with suppress(TypeError):  # raised for whatever needs the walk
-            return xxh3_64_hexdigest(pack(value, default=plain_leaf))
-    return xxh3_64_hexdigest(pack(plain(value, omissions)))
+        try:
+            return _digest(value)
+        except (TypeError, UnicodeEncodeError):  # raised for whatever needs the walk
+            pass
+    return _digest(plain(value, omissions))
+
+
+def _digest(value: object) -> str:
+    if isinstance(value, str):  # most results are text, which is not worth packing
+        return xxh3_64_hexdigest(str.encode(value), seed=1)
+    return xxh3_64_hexdigest(packb(value, plain_leaf, PACKING))
 
 
 def _is_shallow_tree(container: Any) -> bool:
@@ -25,10 +33,12 @@ def _is_shallow_tree(container: Any) -> bool:
     sharing = 1.0
     for _ in range(MOST_DEPTH - 1):
         # The collector lists a whole level's children in one C call.
-        children = [child for child in gc.get_referents(*level) if type(child) in _CONTAINERS]
-        if not children:
+        children = gc.get_referents(*level)
+        if _CONTAINERS.isdisjoint(map(type, children)):
             return True
-        level = dict(zip(map(id, children), children, strict=True)).values()
+        children = [child for child in children if type(child) in _CONTAINERS]
+        is_shared = len(children) > 1 and len(set(map(id, children))) < len(children)
+        level = dict(zip(map(id, children), children, strict=True)).values() if is_shared else children
         sharing *= len(children) / len(level)
         if sharing > _MOST_SHARING:
             break

@@ -30,6 +30,8 @@ def checked_text(name: str, value: str, most_bytes: int, *, may_be_empty: bool =
 
 
 def checked_count(name: str, value: int, least: int = 0) -> int:
+    if type(value) is int and least <= value <= COUNT:
+        return value
     if not isinstance(value, int) or isinstance(value, bool):
         refusal = ValueError if isinstance(value, float) and not 0 <= value <= COUNT else TypeError
         raise refusal(f"{name} must be a whole number from {least}, not {value!r:.40}")

@@ -24,15 +24,15 @@ from xxhash import xxh3_128_digest
 MOST_DEPTH = 32
 _MOST_WEIGHT = 100_000
 
-pack = partial(
-    ormsgpack.packb,
-    option=ormsgpack.OPT_SORT_KEYS
+PACKING = (
+    ormsgpack.OPT_SORT_KEYS
     | ormsgpack.OPT_PASSTHROUGH_DATACLASS
     | ormsgpack.OPT_PASSTHROUGH_DATETIME
     | ormsgpack.OPT_PASSTHROUGH_ENUM
     | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
-    | ormsgpack.OPT_PASSTHROUGH_UUID,
+    | ormsgpack.OPT_PASSTHROUGH_UUID
 )
+pack = partial(ormsgpack.packb, option=PACKING)
 
 # Only these are trusted to show their whole value; a DataFrame's text, say, is cut short.
 _SHOWN_WHOLE = (date, time, timedelta, Decimal, Fraction, complex, UUID, PurePath, AnyUrl, range, type)

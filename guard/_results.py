@@ -25,6 +25,6 @@ class ToolResult:
     @property
     def code(self) -> str | None:
         """The error code, or `None` for a success."""
-        if isinstance(self.error, str):
-            return self.error or None
-        return None if self.error is None or self.error is False else "tool_error"
+        if self.error is None or self.error is False:
+            return None
+        return self.error or None if isinstance(self.error, str) else "tool_error"

@@ -84,7 +84,8 @@ async def begin(
 
 async def hand_off(self: BaseRun[Any], number: int, *, lane: str = "main") -> None:
     """Record that the task for the turn after `number` is published. `TurnDone.handed_off` tells of it."""
-    await self._change("hand_off", lane=lane, number=checked_count("number", number, least=1))
+    number = checked_count("number", number, least=1)
+    await self._link.call(self._request("hand_off", nothing, lane=lane, number=number))
 
 
 async def steer(self: BaseRun[Any], lane: str = "main") -> None:

@@ -6,12 +6,20 @@ from hashlib import sha1
 from importlib.resources import files
 from typing import NamedTuple
 
-# A module runs on its first use in a call, so an ordinary turn does not pay for the rare rules.
+# A module runs on its first use in a call, so an ordinary turn does not pay for the rare rules. They are
+# branches of one function, as a function for each would be allocated anew on every call.
 _REQUIRE = """\
-local modules, loaded = {%s}, {%s}
-local function require(name)
-  if loaded[name] == nil then loaded[name] = modules[name]() end
-  return loaded[name]
+local loaded, require = {%s}, nil
+local function run_module(module_name)
+%s
+end
+function require(name)
+  local module = loaded[name]
+  if not module then
+    module = run_module(name)
+    loaded[name] = module
+  end
+  return module
 end
 """
 
@@ -31,9 +39,9 @@ def script(name: str) -> Script:
             if required not in modules:
                 modules[required] = _read(f"lib/{required}")
                 unread.append(modules[required])
-    slots = ", ".join(f"{module} = nil" for module in modules)  # sizes the tables once
-    bodies = "".join(f"function modules.{module}()\n{body}end\n" for module, body in modules.items())
-    source = (_REQUIRE % (slots, slots) + bodies + main).encode()
+    slots = ", ".join(f"{module} = nil" for module in modules)  # sizes the table once
+    bodies = "".join(f"if module_name == '{module}' then\n{body}end\n" for module, body in modules.items())
+    source = (_REQUIRE % (slots, bodies) + main).encode()
     return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode())
 
 

@@ -82,11 +82,22 @@ class BaseTurn:
         report["worker"] = place.link.worker or this_process()
         if place.epoch:
             report["epoch"] = place.epoch
-        if not self.guarded:
-            report.pop("results", None)  # its model could be told nothing, so it is charged but not judged
         request = Request(script, place.run_id, place.keys, report, read)
         request.may_wait, request.sender = not place.is_held, None if self.guarded else self
         return place.link.call(request)
+
+    def _closing_report(
+        self, results: Iterable[ToolResult], usage: Usage | None, checkpoint: str | None
+    ) -> dict[str, Any]:
+        digests = self._place.rules.digests(results)
+        if checkpoint is not None:
+            checkpoint = checked_text("checkpoint", checkpoint, CHECKPOINT_BYTES, may_be_empty=True)
+        report = self._attempt.closing_report(usage)  # last, so that a refused call has charged nothing
+        if self.guarded:  # or else its model could be told nothing, so it is charged but not judged
+            report["results"] = digests
+        if checkpoint is not None:
+            report["checkpoint"] = checkpoint
+        return report
 
     def _stand_for(self, admitted: Self) -> None:
         self.number, self._place = admitted.number, admitted._place
@@ -117,8 +128,7 @@ async def end(
     checkpoint: str | None = None,
 ) -> None:
     """End the turn with its tool results."""
-    fields = {"results": self._place.rules.digests(results), **_checkpoint(checkpoint)}
-    await self._call("end", self._attempt.closing_report(usage) | fields, nothing)
+    await self._call("end", self._closing_report(results, usage, checkpoint), nothing)
 
 
 async def next(
@@ -129,8 +139,7 @@ async def next(
     checkpoint: str | None = None,
 ) -> TurnT:
     """End the turn and begin the lane's next one, in one round trip."""
-    fields = {"results": self._place.rules.digests(results), **_checkpoint(checkpoint)}
-    report = self._attempt.closing_report(usage) | fields
+    report = self._closing_report(results, usage, checkpoint)
     report["next_id"] = self._attempt.successor().id
     if self._place.numbered:
         report["numbered"] = True
@@ -141,8 +150,7 @@ async def finish(
     self: BaseTurn, *, usage: Usage | None = None, checkpoint: str | None = None
 ) -> Verdict | None:
     """The model has answered: complete the run. Outside `main`, end only the turn and return `None`."""
-    fields = _checkpoint(checkpoint)
-    return await self._call("finish", self._attempt.closing_report(usage) | fields, _completion)
+    return await self._call("finish", self._closing_report((), usage, checkpoint), _completion)
 
 
 async def renew(self: BaseTurn) -> None:
@@ -164,14 +172,6 @@ def lease_milliseconds(lease: float) -> int:
     if not lease:
         raise ValueError("lease must be more than 0 seconds")
     return max(1, round(lease * 1000))
-
-
-def _checkpoint(checkpoint: str | None) -> dict[str, Any]:
-    return (
-        {}
-        if checkpoint is None
-        else {"checkpoint": checked_text("checkpoint", checkpoint, CHECKPOINT_BYTES, may_be_empty=True)}
-    )
 
 
 def _completion(reply: Reply) -> Verdict | None:

@@ -9,7 +9,7 @@ return require('transition')(function()
   local number = request.number or tonumber(redis.call('HGET', store.TURNS, request.id))
   local reply = require('admission')(number, request.id)
   if reply.status == 'turn' then
-    if not number then store.put(store.TURNS, request.id, string.format('%d', reply.number)) end
+    if not number then store.stage({ 'HSET', store.TURNS, request.id, string.format('%d', reply.number) }) end
     reply.epoch, reply.tools, reply.error_scopes = store.text.epoch, store.text.tools, store.text.error_scopes
   end
   return reply

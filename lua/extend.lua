@@ -26,7 +26,7 @@ local function extend()
 
   local budgets, warnings = require('budgets'), require('budget_warnings')
   budgets.each(function(reason, used, limit)
-    if not budgets.is_near(used, limit) then warnings.rearm(reason) end
+    if not require('limits').is_near(used, limit) then warnings.rearm(reason) end
   end)
   if raised.max_attempts then warnings.rearm('attempts') end
 end

@@ -6,12 +6,12 @@ local store = require('store')
 return require('transition')(function()
   local turns = require('turns')
   local turn = turns.load(request.number)
-  if turn and turn.notes.handed_off then return end
+  if turn.notes.handed_off then return end
   require('budgets').enforce()
   if store.text.verdict then return require('verdict').reply() end
-  if turn and not turn.winner then
+  if turn.attempts[1] and not turn.winner then
     return { status = 'refused', message = 'only a turn that has ended can be handed off' }
-  elseif turn then
+  elseif turn.winner then
     turn.notes.handed_off = true
     turns.save(turn)
   end

@@ -14,7 +14,7 @@ local function create(format)
   redis.call('ZCARD', store.HOLDS)
   redis.call('LLEN', store.EVENTS)
   require('permissions')()
-  store.stage('DEL', store.LEDGER, store.TURNS, store.EVENTS, store.HOLDS)
+  store.stage({ 'DEL', store.LEDGER, store.TURNS, store.EVENTS, store.HOLDS })
 
   store.set('format', format)
   store.set('epoch', request.id)

@@ -31,8 +31,8 @@ class Trip:
     def exchange(self, node: Node, commands: Sequence[Command]) -> Awaitable[list[Any]]:
         self.last_node = node
         wait = self.server.usual_wait
-        if wait is not None:
-            wait = max(0.001, min(wait, self.deadline - time.monotonic()))
+        if wait is not None and (left := self.deadline - time.monotonic()) < wait:
+            wait = max(0.001, left)
         return self.server.wire.exchange(node, commands, wait)
 
     async def ask(self, node: Node, command: Command) -> Any:

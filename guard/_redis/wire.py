@@ -31,6 +31,7 @@ MOST_CONNECTIONS = 64
 # Each connection made allows one more. A TLS connection costs as much as hundreds of calls, so a burst that
 # opened them all at once would spend its whole timeout on that.
 FIRST_CONNECTIONS = 4
+_LATE_SECONDS = 0.005
 
 
 class Crowded(Exception):
@@ -173,6 +174,8 @@ class _AsyncPool:
         self.permits = asyncio.Semaphore(FIRST_CONNECTIONS)
         self._more = iter(range(FIRST_CONNECTIONS, MOST_CONNECTIONS))
         self._tls: Any = None
+        self.in_flight: dict[asyncio.Timeout, float] = {}
+        self._is_watching = False
 
     def connection(self, node: Node) -> Any:
         connection = node.connection(None, redis.asyncio.retry.Retry(NoBackoff(), 0))
@@ -183,6 +186,19 @@ class _AsyncPool:
     def grow(self) -> None:
         if next(self._more, None):
             self.permits.release()
+
+    def watch(self, timer: asyncio.Timeout, wait: float, loop: asyncio.AbstractEventLoop) -> None:
+        """Set `timer` only if the reply is late: a timer for each call would cost a tenth of it."""
+        self.in_flight[timer] = loop.time() + wait
+        if not self._is_watching:
+            self._is_watching = True
+            loop.call_later(_LATE_SECONDS, self._set_timers)
+
+    def _set_timers(self) -> None:
+        self._is_watching = False
+        while self.in_flight:
+            timer, deadline = self.in_flight.popitem()
+            timer.reschedule(deadline)
 
     async def queue(self, wait: float) -> None:
         answers = self.answers
@@ -219,15 +235,19 @@ class AsyncWire:
         is_new = not pool.idle
         connection = pool.connection(node) if is_new else pool.idle.pop()
         try:
-            async with asyncio.timeout(wait):
+            async with asyncio.timeout(None) as timer:
+                if wait:
+                    pool.watch(timer, wait, loop)
                 await connection.send_packed_command(b"".join(map(pack_command, commands)), False)
                 replies = [await self._read(connection) for _ in commands]
         except BaseException:
+            pool.in_flight.pop(timer, None)
             pool.idle.append(connection)
             await pool.drop_idle()
             raise
         finally:
             pool.permits.release()
+        pool.in_flight.pop(timer, None)
         pool.idle.append(connection)
         if is_new:
             pool.grow()

@@ -23,21 +23,25 @@ local function settled(turn, id)
   return turn.notes.lease and require('leases').busy(turn)
 end
 
-local function count_turn(turn)
-  store.set('turns', run.turns + 1)
-  lane.turn, lane.finished = math.max(lane.turn, turn.number), nil
-  turn.notes.warnings_seen = lane.warnings and lane.warnings_fired
-  if run.paused_at_ms then require('pauses').resume_lane() end
+-- Even assigning nil makes a table grow, and most turns have no notes.
+local function note(notes, name, value)
+  if value or notes[name] then notes[name] = value or nil end
 end
 
 local function add_attempt(turn, id)
   local notes, attempt = turn.notes, turns.add_attempt(turn, id)
-  if attempt.number == 1 then count_turn(turn) end
+  if attempt.number == 1 then
+    store.set('turns', run.turns + 1)
+    if turn.number > lane.turn then lane.turn = turn.number end
+    if lane.finished then lane.finished = nil end
+    if lane.warnings then notes.warnings_seen = lane.warnings_fired end
+    if run.paused_at_ms then require('pauses').resume_lane() end
+  end
   budgets.warn(attempt.number)
   if attempt.number == 1 and lane.advice then notes.advice = require('advice').deliver() end
-  notes.last = (run.turns >= run.max_turns and run.shadow == 0) or nil
-  notes.resumes_from = text['checkpoint:' .. request.lane] or nil
-  notes.lease = request.lease_ms and { until_ms = store.now + request.lease_ms, serial = 0 }
+  note(notes, 'last', run.turns >= run.max_turns and run.shadow == 0)
+  note(notes, 'resumes_from', text['checkpoint:' .. request.lane])
+  note(notes, 'lease', request.lease_ms and { until_ms = store.now + request.lease_ms, serial = 0 })
   if request.reserve then require('reservations').hold(turn, attempt) end
   turns.save(turn)
   return admitted(turn, attempt)
@@ -45,7 +49,7 @@ end
 
 -- Begins turn `number`, or else the one after the lane's highest, for the attempt named `id`.
 return function(number, id)
-  local turn = number and turns.load(number) or turns.new(number or lane.turn + 1)
+  local turn = number and turns.load(number) or turns.new(lane.turn + 1)
   request.number = turn.number -- for the events from here on
   if text.verdict then return require('verdict').reply() end
 

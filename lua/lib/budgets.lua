@@ -1,7 +1,7 @@
--- Budgets. A limit of N allows N, and each budget warns once as it nears its limit.
+-- Budgets: what each has used, and its limit. Most calls are far from every limit, and get no further.
 local store = require('store')
 
-local run, text = store.run, store.text
+local run = store.run
 
 -- Visits the budgets in order of precedence, until `visit` returns something.
 local function each(visit, attempts)
@@ -15,42 +15,20 @@ local function each(visit, attempts)
     or attempts and attempts > 1 and visit('attempts', attempts, run.max_attempts)
 end
 
-local function exhaust(reason)
-  if reason then require('verdict').stop('budget_exhausted', reason) end
-end
+-- Require this module after any charge. The margin of one is for the turn that the call may yet begin.
+local are_tight = each(function(_, used, limit)
+  return limit and (used + 1) / limit >= (run.warn_at or 1)
+end)
 
-local function over(reason, used, limit)
-  return limit and used > limit and reason
-end
-
--- Stops a run that has gone over a limit.
-local function enforce()
-  exhaust(each(over))
-end
-
--- Stops a run that has no room for attempt number `attempt` of a turn, or for what it reserves.
-local function admit(attempt, reserve)
-  local needed = {
-    turns = attempt == 1 and 1 or 0,
-    wall_time = 1,
-    tokens = reserve and math.max(1, reserve.tokens) or 1,
-    cost = reserve and math.max(1, reserve.cost) or 1,
-  }
-  exhaust(each(function(reason, used, limit)
-    return over(reason, used + (needed[reason] or 0), limit)
-  end, attempt))
-end
-
-local function is_near(used, limit)
-  return limit and run.warn_at and used / limit >= run.warn_at
-end
-
-local function warn_if_near(reason, used, limit)
-  if is_near(used, limit) then require('budget_warnings').raise(reason, used, limit) end
-end
-
-local function warn(attempts)
-  if not text.verdict then each(warn_if_near, attempts) end
-end
-
-return { each = each, enforce = enforce, admit = admit, is_near = is_near, warn = warn }
+return {
+  each = each,
+  enforce = function()
+    if are_tight then require('limits').enforce() end
+  end,
+  admit = function(attempt, reserve)
+    if are_tight or reserve or attempt > 1 then require('limits').admit(attempt, reserve) end
+  end,
+  warn = function(attempt)
+    if are_tight or (attempt or 1) > 1 then require('limits').warn(attempt) end
+  end,
+}

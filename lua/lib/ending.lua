@@ -6,18 +6,17 @@ local store = require('store')
 local text = store.text
 local turn, attempt = report.turn, report.attempt
 
-local function win()
-  turn.winner, turn.just_ended, turn.notes.lease = attempt.number, true, nil
-  if request.checkpoint then
-    turn.notes.checkpoint = request.checkpoint
-    store.set('checkpoint:' .. request.lane, request.checkpoint)
-  end
-end
-
 -- `judge` is called for the winner, if the run outlives its spending. Returns a refusal, if any.
 return function(judge)
   if not (report.is_resend and turn.winner) then
-    if not (turn.winner or text.verdict) then win() end
+    if not (turn.winner or text.verdict) then
+      turn.winner, turn.just_ended = attempt.number, true
+      if turn.notes.lease then turn.notes.lease = nil end
+      if request.checkpoint then
+        turn.notes.checkpoint = request.checkpoint
+        store.set('checkpoint:' .. request.lane, request.checkpoint)
+      end
+    end
     report.enforce()
     if turn.just_ended and not text.verdict then judge(turn) end
     local stopped = report.conclude(0)

@@ -16,9 +16,9 @@ local function record(kind, reason, details)
     at_ms = store.now, worker = request.worker,
   }
   table.insert(store.announced, event)
-  store.stage('RPUSH', store.EVENTS, cjson.encode(event))
+  store.stage({ 'RPUSH', store.EVENTS, cjson.encode(event) })
   if event.sequence > KEPT then
-    store.stage('LTRIM', store.EVENTS, -KEPT, -1)
+    store.stage({ 'LTRIM', store.EVENTS, -KEPT, -1 })
   end
 end
 

@@ -3,99 +3,98 @@
 --   LANE:order          size, oldest digest, newest digest
 --   LANE:failed-CALL    the digest of that call's latest failure
 -- An era is the time between two context recoveries.
-local lane = require('lane')
 local request = require('request')
 local store = require('store')
 
-local NONE = '-'
 local KEY, PREFIX = store.LEDGER, request.lane .. ':'
-local era = lane.era or 0
+local era = require('lane').era
+era = era and string.format('%d', era) or '0'
 
 local size, oldest, newest = (redis.call('HGET', KEY, PREFIX .. 'order') or '0 - -'):match('(%d+) (%S+) (%S+)')
-size = tonumber(size)
+size = size + 0
+local was_small = size < 64
 
--- What this call has read, as it should be written back; false is absent.
-local entries, failures = {}, {}
+-- What this call has read, as it should be written back; false is absent. "-" is no digest.
+local entries, failures = {}, nil
 
 local function entry(digest)
   if entries[digest] == nil then
     local stored = redis.call('HGET', KEY, PREFIX .. digest)
     if not stored then return false end
-    local name, seen, seen_in, call, older, newer = stored:match('(%S+ %S+) (%S+) (%S+) (%S+) (%S+) (%S+)')
-    entries[digest] = { name = name, seen = seen, era = seen_in, call = call, older = older, newer = newer }
+    local facts, older, newer = stored:match('^(%S+ %S+ %S+ %S+ %S+) (%S+) (.*)')
+    entries[digest] = { facts = facts, older = older, newer = newer }
   end
   return entries[digest]
-end
-
-local function latest_failure(call)
-  if failures[call] == nil then
-    return redis.call('HGET', KEY, PREFIX .. 'failed-' .. call)
-  end
-  return failures[call]
-end
-
-local function is_known(found)
-  return found and tonumber(found.era) == era
 end
 
 -- The oldest entry's `older` is never followed, so an eviction leaves it stale and saves a write.
 local function unlink(digest, found)
   if digest == oldest then oldest = found.newer else entry(found.older).newer = found.newer end
   if digest == newest then
-    newest = oldest == NONE and NONE or found.older
+    newest = oldest == '-' and '-' or found.older
   elseif found.newer ~= oldest then
     entry(found.newer).older = found.older
   end
   size = size - 1
 end
 
-local function append(digest, found)
-  found.older, found.newer = newest, NONE
-  if newest == NONE then oldest = digest else entry(newest).newer = digest end
-  entries[digest], newest, size = found, digest, size + 1
-end
-
-local function evict()
-  local digest, found = oldest, entry(oldest)
-  unlink(digest, found)
-  entries[digest] = false
-  if found.call ~= NONE and latest_failure(found.call) == digest then failures[found.call] = false end
+local function latest_failure(call)
+  failures = failures or {}
+  if failures[call] == nil then return redis.call('HGET', KEY, PREFIX .. 'failed-' .. call) end
+  return failures[call]
 end
 
 -- Notes one result. Returns how often its evidence was seen, and whether it is news:
 -- for a success, that this evidence is; for a failure, that this call fails at all.
 local function see(result)
-  local digest = result.evidence
+  local digest, seen = result.evidence, 1
   local found = entry(digest)
-  local is_news = not is_known(found)
+  local precedent = found
   if result.error then
-    local failure = latest_failure(result.call)
-    is_news = not (failure and is_known(entry(failure)))
-    failures[result.call] = digest
+    precedent = latest_failure(result.call)
+    precedent, failures[result.call] = precedent and entry(precedent), digest
   end
-  if found then
-    unlink(digest, found)
-  else
-    local name = result.tool .. ' ' .. (result.error or NONE)
-    found = { name = name, seen = 0, call = result.error and result.call or NONE }
-  end
-  found.seen, found.era = found.seen + 1, era
-  append(digest, found)
-  if size > store.run.ledger_size then evict() end
-  return found.seen, is_news
-end
+  local is_news = not precedent or precedent.facts:match('^%S+ %S+ %S+ (%S+)') ~= era
 
-local function write(name, value)
-  if value then store.put(KEY, PREFIX .. name, value) else store.stage('HDEL', KEY, PREFIX .. name) end
+  if found then
+    seen = found.facts:match('^%S+ %S+ (%S+)') + 1
+    unlink(digest, found)
+  end
+  local facts = result.tool .. ' ' .. (result.error or '-') .. ' ' .. (found and string.format('%d', seen) or '1')
+    .. ' ' .. era .. ' ' .. (result.error and result.call or '-')
+  if newest == '-' then oldest = digest else entry(newest).newer = digest end
+  entries[digest], newest, size = { facts = facts, older = newest, newer = '-' }, digest, size + 1
+
+  if size > store.run.ledger_size then
+    local evicted = oldest
+    local call = entry(evicted).facts:match('^%S+ %S+ %S+ %S+ (.*)')
+    unlink(evicted, entries[evicted])
+    entries[evicted] = false
+    if call ~= '-' and latest_failure(call) == evicted then failures[call] = false end
+  end
+  return seen, is_news
 end
 
 local function save()
-  write('order', string.format('%d %s %s', size, oldest, newest))
-  for digest, it in pairs(entries) do
-    write(digest, it and string.format('%s %d %d %s %s %s', it.name, it.seen, it.era, it.call, it.older, it.newer))
+  -- Redis scans a hash of up to 512 short values for every field; one long value makes it index them instead.
+  local padding = was_small and size >= 64 and (' '):rep(64) or ''
+  local write = { 'HSET', KEY, PREFIX .. 'order', string.format('%d %s %s%s', size, oldest, newest, padding) }
+  store.stage(write)
+  for digest, it in next, entries do
+    if not it then
+      store.stage({ 'HDEL', KEY, PREFIX .. digest })
+    else
+      if #write > 1000 then -- unpack() fails at 8,000 values
+        write = { 'HSET', KEY }
+        store.stage(write)
+      end
+      write[#write + 1] = PREFIX .. digest
+      write[#write + 1] = it.facts .. ' ' .. it.older .. ' ' .. it.newer
+    end
   end
-  for call, digest in pairs(failures) do
-    write('failed-' .. call, digest)
+  if not failures then return end
+  for call, digest in next, failures do
+    store.stage({ digest and 'HSET' or 'HDEL', KEY, PREFIX .. 'failed-' .. call, digest or nil })
   end
 end
 

@@ -11,5 +11,5 @@ return function(act)
   require('budgets').enforce()
   if store.text.verdict then return require('verdict').reply() end
   require('budgets').warn()
-  store.put(store.TURNS, request.id, 'done')
+  store.stage({ 'HSET', store.TURNS, request.id, 'done' })
 end

@@ -20,8 +20,8 @@ end
 
 local function lift()
   store.set('paused_ms', run.paused_ms + math.max(0, store.now - run.paused_at_ms))
-  store.unset('paused_at_ms')
-  store.unset('paused_lanes')
+  store.set('paused_at_ms', false)
+  store.set('paused_lanes', false)
 end
 
 local function resume()

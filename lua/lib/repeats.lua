@@ -17,9 +17,13 @@ end
 -- Takes one result, which the ledger has now `seen` this often.
 return function(result, seen)
   if result.poll then return end
-  lane.repeats = lane.last_call == result.call and (lane.repeats or 1) + 1 or nil
+  if lane.last_call == result.call then
+    lane.repeats = (lane.repeats or 1) + 1
+    if remind_of_call(result) then return end
+  elseif lane.repeats then
+    lane.repeats = nil
+  end
   lane.last_call = result.call
-  if lane.repeats and remind_of_call(result) then return end
   -- An entry passes the threshold once, so its reminder needs no flag to be once-only.
   if seen > 1 and seen == store.run.evidence_threshold then
     require('advice').queue({ kind = 'repeated_evidence', tool = result.tool, count = seen })

@@ -1,6 +1,5 @@
 -- A call by one attempt of a turn. It carries the attempt's spending as running totals, so only
 -- what is above the last report is charged, however often and in whatever order reports arrive.
-local budgets = require('budgets')
 local request = require('request')
 local store = require('store')
 local turns = require('turns')
@@ -9,11 +8,11 @@ local run, text = store.run, store.text
 local LARGEST = 2 ^ 53 -- Lua counts exactly up to here
 
 -- A lost record is made anew: the turn may be repeated, but its spending is not forgotten.
-local turn = turns.load(request.number) or turns.new(request.number)
+local turn = turns.load(request.number)
 local attempt = turns.find_attempt(turn, request.id) or turns.add_attempt(turn, request.id)
 
 local function add(name, counter)
-  local more = (request[name] or 0) - attempt[name]
+  local more = request[name] - attempt[name]
   if more <= 0 then return false end
   attempt[name] = attempt[name] + more
   store.set(counter, math.min(run[counter] + more, LARGEST))
@@ -21,14 +20,15 @@ local function add(name, counter)
 end
 
 local held_before = turn.notes.reserved and require('reservations').remainder(turn, attempt)
-local new_tokens, new_cost = add('tokens', 'tokens'), add('cost', 'cost_nanodollars')
-local new_retries, recovered = add('retries', 'provider_retries'), add('recoveries', 'context_recoveries')
+local new_tokens, new_cost = add('tokens', 'tokens'), request.cost and add('cost', 'cost_nanodollars')
+local new_retries = request.retries and add('retries', 'provider_retries')
+local recovered = request.recoveries and add('recoveries', 'context_recoveries')
 local charged = new_tokens or new_cost or new_retries or recovered
 
 -- Judges the run by this call's spending, and by the clock.
 local function enforce()
   if text.verdict then return end
-  budgets.enforce()
+  require('budgets').enforce()
   if request.unpriced and new_tokens and run.max_cost_nanodollars then
     require('verdict').stop('failed', 'unpriced')
   end

@@ -17,13 +17,13 @@ local function add_to_sums(tokens, cost)
 end
 
 local function add(turn, attempt, amount, until_ms)
-  store.stage('ZADD', HOLDS, string.format('%d', until_ms), member(turn, attempt, amount))
+  store.stage({ 'ZADD', HOLDS, string.format('%d', until_ms), member(turn, attempt, amount) })
   add_to_sums(amount.tokens, amount.cost)
 end
 
 local function drop(hold)
   local tokens, cost = hold:match('(%d+) (%d+)')
-  store.stage('ZREM', HOLDS, hold)
+  store.stage({ 'ZREM', HOLDS, hold })
   add_to_sums(-tokens, -cost)
 end
 

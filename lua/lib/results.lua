@@ -4,10 +4,11 @@ local request = require('request')
 local store = require('store')
 
 local function weigh(results)
-  local shown = { failures = {}, only_polls = #results > 0, only_successes = #results > 0 }
+  local shown = { failures = {}, only_polls = #results > 0, only_successes = #results > 0, discovery = false }
   if #results == 0 then return shown end
   local ledger, check_repeats = require('ledger'), require('repeats')
-  for _, result in ipairs(results) do
+  for i = 1, #results do
+    local result = results[i]
     local seen, is_news = ledger.see(result)
     check_repeats(result, seen)
     is_news = is_news and not result.never_progress
@@ -29,7 +30,7 @@ local function others_advanced(made_progress)
   if request.lane ~= 'main' then
     if made_progress then store.set('sub_lane_progressed', 1) end
   elseif store.run.sub_lane_progressed then
-    store.unset('sub_lane_progressed')
+    store.set('sub_lane_progressed', false)
     return true
   end
 end

@@ -6,44 +6,55 @@
 local request = require('request')
 local store = require('store')
 
-local function field(number)
-  return request.lane .. string.format(':%d', number)
+local write -- the one command that saves this call's records
+
+-- Most figures are 0 or 1, and formatting is the dearest part of a record.
+local function digits(number)
+  return number == 1 and '1' or number and number ~= 0 and string.format('%d', number) or '0'
 end
 
 local function new(number)
-  return { number = number, attempts = {}, notes = {} }
+  return { number = number, field = request.lane .. ':' .. digits(number), attempts = {}, notes = {}, place = false }
 end
 
+-- A turn with no record has no attempts.
 local function load(number)
-  local stored = redis.call('HGET', store.TURNS, field(number))
-  if not stored then return nil end
-  local winner, following, attempts, notes = stored:match('^(%d+) (%d+)([^{]*)(.*)')
   local turn = new(number)
+  local stored = redis.call('HGET', store.TURNS, turn.field)
+  if not stored then return turn end
+  local winner, following, attempts, notes = stored:match('^(%d+) (%d+)([^{]*)(.*)')
   turn.winner = winner ~= '0' and tonumber(winner) or nil
   turn.next = following ~= '0' and tonumber(following) or nil
   if notes ~= '' then turn.notes = cjson.decode(notes) end
   for id, answered, tokens, cost, retries, recoveries in attempts:gmatch('|(%S+) (%d+) (%d+) (%d+) (%d+) (%d+)') do
     turn.attempts[#turn.attempts + 1] = {
-      number = #turn.attempts + 1, id = id, answered = tonumber(answered), tokens = tonumber(tokens),
-      cost = tonumber(cost), retries = tonumber(retries), recoveries = tonumber(recoveries),
+      number = #turn.attempts + 1, id = id, answered = answered + 0, tokens = tokens + 0,
+      cost = cost + 0, retries = retries + 0, recoveries = recoveries + 0,
     }
   end
   return turn
 end
 
 local function save(turn)
-  local record = string.format('%d %d', turn.winner or 0, turn.next or 0)
-  for _, it in ipairs(turn.attempts) do
-    record = record
-      .. string.format('|%s %d %d %d %d %d', it.id, it.answered, it.tokens, it.cost, it.retries, it.recoveries)
+  local record = digits(turn.winner) .. ' ' .. digits(turn.next)
+  for i = 1, #turn.attempts do
+    local it = turn.attempts[i]
+    record = record .. '|' .. it.id .. ' ' .. digits(it.answered) .. ' ' .. digits(it.tokens) .. ' '
+      .. digits(it.cost) .. ' ' .. digits(it.retries) .. ' ' .. digits(it.recoveries)
   end
   if next(turn.notes) then record = record .. ' ' .. cjson.encode(turn.notes) end
-  store.put(store.TURNS, field(turn.number), record)
+  if not write then
+    write = { 'HSET', store.TURNS }
+    store.stage(write)
+  end
+  turn.place = turn.place or #write + 1 -- saving it again replaces the record
+  write[turn.place] = turn.field
+  write[turn.place + 1] = record
 end
 
 local function find_attempt(turn, id)
-  for _, attempt in ipairs(turn.attempts) do
-    if attempt.id == id then return attempt end
+  for i = 1, #turn.attempts do
+    if turn.attempts[i].id == id then return turn.attempts[i] end
   end
 end
 
@@ -61,7 +72,7 @@ local function done(turn)
   return {
     status = 'done', number = turn.number, checkpoint = notes.checkpoint or notes.resumes_from,
     finished = notes.finished,
-    handed_off = notes.handed_off or redis.call('HEXISTS', store.TURNS, field(turn.number + 1)) == 1,
+    handed_off = notes.handed_off or redis.call('HEXISTS', store.TURNS, new(turn.number + 1).field) == 1,
   }
 end
 

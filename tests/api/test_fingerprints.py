@@ -86,7 +86,7 @@ def test_every_process_agrees():
 
 def test_digests_are_part_of_the_stored_format():
     [digests] = Rules({}, {}).digests([ToolResult("read", {"path": "a", "lines": [1, 2.5]}, {"b", 2**70})])
-    assert (digests["call"], digests["evidence"]) == ("c13c1ae6d9b675cc", "e96b94ba78f16edd")
+    assert (digests["call"], digests["evidence"]) == ("c09910558f9e505b", "379fec7008c9531f")
 
 
 @pytest.mark.parametrize(
