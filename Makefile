@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint chaos matrix
+.PHONY: demo test lint chaos matrix bench
 
 # Give TURNGUARD_URL to use a Redis of your own.
 demo: .venv/demo-installed
@@ -12,6 +12,9 @@ test: .venv/dev-installed
 # CHAOS_SEED picks another course of faults.
 chaos: .venv/dev-installed
 	CHAOS_FULL=1 .venv/bin/python -m pytest -m chaos -s $(ARGS)
+
+bench: .venv/bench-installed
+	.venv/bin/python -m benchmarks $(ARGS)
 
 matrix:
 	tests/matrix.sh
@@ -27,6 +30,10 @@ lint: .venv/dev-installed
 
 .venv/demo-installed: pyproject.toml | .venv/bin/python
 	.venv/bin/python -m pip install --quiet --editable '.[celery]'
+	@touch $@
+
+.venv/bench-installed: .venv/dev-installed
+	.venv/bin/python -m pip install --quiet 'pydantic-ai-harness==0.81.*'
 	@touch $@
 
 .venv/dev-installed: pyproject.toml | .venv/bin/python

@@ -1,10 +1,9 @@
-"""The `turnguard` command on a large fleet: `python -m benchmarks.command [RUNS]`."""
+"""The `turnguard` command on a large fleet."""
 
-import os
 import statistics
 import subprocess
 import sys
-import time
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,23 +28,25 @@ def fill(server: RedisServer, runs: int) -> None:
             batch.execute()
 
 
-def measure(*arguments: str) -> tuple[float, float]:
-    """Seconds and peak megabytes of one process; the peak is never below this process's own."""
-    began = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, arguments)
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+# A child's peak memory starts at its parent's, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+began, quiet = time.perf_counter(), subprocess.DEVNULL
+subprocess.run([sys.executable, *sys.argv[1:]], stdout=quiet, stderr=quiet, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
-def main(runs: int = 100_000) -> None:
+def measure(*arguments: str) -> list[float]:
+    """Seconds and peak megabytes of one process."""
+    return list(map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *arguments]).split()))
+
+
+def times(runs: int = 100_000) -> Iterator[tuple[str, str]]:
     with TemporaryDirectory() as directory, RedisServer(Path(directory)) as server:
         fill(server, runs)
         command = ("-m", "_turnguard", "--url", server.url)
-        for name, times, arguments in (
+        for name, rounds, arguments in (
             ("import redis, pydantic", 9, ("-c", "import redis, pydantic.main")),
             ("import guard", 9, ("-c", "import guard")),
             ("show", 9, (*command, "show", "migrate-billing")),
@@ -55,9 +56,5 @@ def main(runs: int = 100_000) -> None:
             ("list --limit 0 --json", 1, (*command, "list", "--limit", "0", "--json")),
             ("top, one reading", 1, (*command, "top")),
         ):
-            seconds, megabytes = zip(*(measure(*arguments) for _ in range(times)), strict=True)
-            print(f"{name:<26}{statistics.median(seconds):6.2f} s {max(megabytes):5.0f} MB", flush=True)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+            seconds, megabytes = zip(*(measure(*arguments) for _ in range(rounds)), strict=True)
+            yield name, f"{statistics.median(seconds):.2f} s, {max(megabytes):.0f} MB"

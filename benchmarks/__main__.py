@@ -1,0 +1,35 @@
+"""`make bench`, or `python -m benchmarks PART...`. Run it on a quiet machine."""
+
+import os
+import sys
+from importlib import import_module
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import command, fingerprints, turn, wide
+from benchmarks.timing import show
+from tests.support.servers import RedisServer
+
+
+def main(wanted: list[str]) -> None:
+    with TemporaryDirectory() as name, RedisServer(Path(name) / "redis") as server:
+        directory, url = Path(name), server.url
+        os.environ["TURNGUARD_URL"] = url  # the Celery app reads it on import, here and in its worker
+        parts = {
+            "turn": lambda: chain(
+                turn.against_a_peer(url), turn.blocking(url), turn.contention(url), turn.memory(url)
+            ),
+            "celery": lambda: import_module("benchmarks.celery_turn").chains(directory / "celery"),
+            "fingerprints": fingerprints.sizes,
+            "calls": lambda: wide.calls(url, directory / "cluster"),
+            "frameworks": lambda: import_module("benchmarks.frameworks").histories(url),
+            "command": command.times,
+        }
+        if unknown := set(wanted) - parts.keys():
+            sys.exit(f"no such part: {', '.join(unknown)}; there are {', '.join(parts)}")
+        for part in wanted or parts:
+            show(part, parts[part]())
+
+
+main(sys.argv[1:])

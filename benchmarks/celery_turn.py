@@ -1,0 +1,55 @@
+"""A guarded Celery turn against the same task unguarded. This module is also the workers' app."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import redis
+from celery import Celery
+
+from benchmarks.timing import Times, endless
+from guard import Guard, Turn
+from guard.integrations.celery import End, Finish, TurnTask
+from tests.support.fleet import Fleet
+
+URL = os.environ["TURNGUARD_URL"]
+app, guard, client = Celery(broker=URL), Guard.from_url(URL), redis.Redis.from_url(URL)
+
+
+@app.task(base=TurnTask, guard=guard)
+def guarded(turn: Turn, last: int) -> End | Finish:
+    if turn.number < last:
+        return End()
+    client.rpush("done", "")
+    return Finish()
+
+
+@app.task(acks_late=True, reject_on_worker_lost=True, ignore_result=True)
+def unguarded(number: int, last: int) -> None:
+    if number < last:
+        unguarded.delay(number + 1, last)
+    else:
+        client.rpush("done", "")
+
+
+def chains(directory: Path) -> Iterator[tuple[str, str]]:
+    task: Any = guarded
+
+    def ours(length: int) -> None:
+        task.start(
+            guard.start(os.urandom(6).hex(), endless(no_progress_warn=None, no_progress_stop=None)), length
+        )
+        assert client.blpop(["done"], 4)
+
+    def plain(length: int) -> None:
+        unguarded.delay(1, length)
+        assert client.blpop(["done"], 4)
+
+    with Fleet(__name__, directory) as fleet:
+        fleet.start(concurrency=1)
+        times = Times({"guarded": ours, "unguarded": plain}, 100, rounds=15)
+    yield (
+        "a guarded Celery turn, over the same task unguarded",
+        f"{times.ratio('guarded', 'unguarded'):.2f}x, {times.microseconds('guarded'):.0f} µs",
+    )

@@ -1,0 +1,43 @@
+"""Fingerprints against `json.dumps` and SHA-256."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.timing import TEXT, Times, repeated
+from guard._fingerprint import fingerprint
+
+
+def text(size: int) -> str:
+    return (TEXT * (size // len(TEXT) + 1))[:size]
+
+
+def nested(size: int) -> object:
+    """Rows as an API returns them, about 200 bytes each."""
+    rows = [
+        {
+            "id": n,
+            "title": f"{n} {TEXT[:80]}",
+            "score": n / 7,
+            "tags": ["a", f"t{n}"],
+            "owner": {"name": "someone", "team": None},
+        }
+        for n in range(size // 200)
+    ]
+    return {"items": rows}
+
+
+def _usual(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def sizes() -> Iterator[tuple[str, str]]:
+    for shape in (text, nested):
+        for name, size in (("200 B", 200), ("20 KB", 20_000), ("2 MB", 2_000_000)):
+            works = {how.__name__: repeated(partial(how, shape(size))) for how in (fingerprint, _usual)}
+            times = Times(works, max(1, 200_000 // size), rounds=15)
+            yield (
+                f"{shape.__name__}, {name}",
+                f"{times.ratio('_usual', 'fingerprint'):.1f}x, {times.microseconds('fingerprint'):,.1f} µs",
+            )

@@ -1,0 +1,147 @@
+"""The standard turn: against a PING and a peer, inside Redis, under contention, and in memory used."""
+
+import asyncio
+import multiprocessing
+import statistics
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import uuid4
+
+import redis
+import redis.asyncio
+from pydantic_ai_harness.spend_limits import RedisSpendStore, SpendEntry
+
+from benchmarks.timing import Times, Work, endless, new_run, repeated, results, turns
+from guard import AsyncGuard, Guard, Usage, admin
+
+Rows = Iterator[tuple[str, str]]
+
+
+def against_a_peer(url: str) -> Rows:
+    with asyncio.Runner() as runner:
+        client, guard = redis.asyncio.Redis.from_url(url), AsyncGuard.from_url(url)
+        peer = RedisSpendStore(client)
+        turn = runner.run(runner.run(guard.start("asyncio", endless())).begin())
+
+        async def ours() -> None:
+            nonlocal turn
+            turn = await turn.next(results(), usage=Usage(1000, 200))
+
+        async def theirs() -> None:
+            await peer.get_many(["run"])
+            spent = {"usd": Decimal("0.01"), "tokens": 1200, "requests": 1, "unpriced": 0}
+            await peer.add_many([SpendEntry(key="run", ttl=timedelta(days=1), token=uuid4().hex, **spent)])
+
+        def awaited(call: Callable[[], Awaitable[object]]) -> Work:
+            async def work(times: int) -> None:
+                for _ in range(times):
+                    await call()
+
+            return lambda times: runner.run(work(times))
+
+        times = Times({"turn": awaited(ours), "peer": awaited(theirs), "ping": awaited(client.ping)}, 200)
+        runner.run(client.aclose())
+    yield "asyncio: our speed, over RedisSpendStore's", f"{times.ratio('peer', 'turn'):.2f}x"
+    for name in ("turn", "peer"):
+        yield f"asyncio: {name}", f"{times.ratio(name, 'ping'):.2f} PINGs, {times.microseconds(name):.0f} µs"
+
+
+def blocking(url: str) -> Rows:
+    with Guard.from_url(url) as guard, redis.Redis.from_url(url) as client:
+        crowded = new_run(guard)
+        for lane in range(499):
+            crowded.begin(lane=f"lane-{lane}").end(results())
+        cases = {
+            "turn": turns(new_run(guard).begin()),
+            "past turn 10,000": turns(new_run(guard).begin()),
+            "ledger of 10,000": turns(new_run(guard, ledger_size=10_000).begin()),
+            "500 lanes": turns(crowded.begin()),
+        }
+        cases["past turn 10,000"](10_000)
+        cases["ledger of 10,000"](10_000)
+        inside: dict[str, list[float]] = {}
+
+        def counted(name: str, work: Work) -> None:
+            client.config_resetstat()
+            work(200)
+            commands: Any = client.info("commandstats")
+            inside.setdefault(name, []).append(commands["cmdstat_evalsha"]["usec_per_call"] / 1e6)
+
+        def at_turn_ten(times: int) -> None:
+            young = [turns(new_run(guard).begin()) for _ in range(times // 2)]
+            for work in young:
+                work(8)
+            client.config_resetstat()
+            for work in young:
+                work(2)
+
+        times = Times({"turn": cases["turn"], "ping": repeated(client.ping)}, 200)
+        yield (
+            "blocking: turn",
+            f"{times.ratio('turn', 'ping'):.2f} PINGs, {times.microseconds('turn'):.0f} µs",
+        )
+        pings = []
+        for _ in range(15):
+            pings.append(Times({"ping": repeated(client.ping)}, 200, 1).seconds["ping"][0])
+            for name, work in {**cases, "at turn 10": at_turn_ten}.items():
+                counted(name, work)
+        for name, seconds in inside.items():
+            ratio = statistics.median(a / b for a, b in zip(seconds, pings, strict=True))
+            yield f"inside Redis: {name}", f"{ratio:.2f} PINGs, {1e6 * statistics.median(seconds):.0f} µs"
+
+
+def _contend(url: str, is_guard: bool, start_line: Any, reports: Any) -> None:
+    client, step = (
+        redis.Redis.from_url(url),
+        turns(Guard.from_url(url).run("contended").begin(), folder=uuid4().hex),
+    )
+
+    def count(transaction: Any) -> None:
+        spent = int(transaction.get("counter") or 0)
+        transaction.multi()
+        transaction.set("counter", spent + 1200)
+
+    start_line.wait()
+    latencies, deadline = [], time.perf_counter() + 1
+    while (began := time.perf_counter()) < deadline:
+        step(1) if is_guard else client.transaction(count, "counter")
+        latencies.append(time.perf_counter() - began)
+    reports.put(latencies)
+
+
+def contention(url: str) -> Rows:
+    with Guard.from_url(url) as guard:
+        guard.start("contended", endless())
+    context = multiprocessing.get_context("fork")
+    latencies: dict[bool, list[float]] = {True: [], False: []}
+    for is_guard in [True, False] * 3:
+        start_line, reports = context.Barrier(8), context.Queue()
+        workers = [
+            context.Process(target=_contend, args=(url, is_guard, start_line, reports)) for _ in range(8)
+        ]
+        for worker in workers:
+            worker.start()
+        latencies[is_guard] += [latency for _ in workers for latency in reports.get(timeout=60)]
+        for worker in workers:
+            worker.join()
+    yield (
+        "8 processes on one run: throughput, over WATCH/MULTI's",
+        f"{len(latencies[True]) / len(latencies[False]):.1f}x",
+    )
+    for name, seconds in (("turns", latencies[True]), ("WATCH/MULTI", latencies[False])):
+        yield (
+            f"  {name}",
+            f"{len(seconds) / 3:,.0f} a second, p99 {1e3 * statistics.quantiles(seconds, n=100)[-1]:.1f} ms",
+        )
+
+
+def memory(url: str) -> Rows:
+    with Guard.from_url(url) as guard, redis.Redis.from_url(url) as client:
+        for length in (30, 500):
+            run = guard.start(f"ticket-{length}", labels={"tenant": "acme"})
+            turns(run.begin())(length - 1)
+            sizes: Any = [client.memory_usage(key, samples=0) for key in admin.keys(run)]
+            yield f"Redis memory for a run of {length} turns", f"{sum(sizes) / 1000:.1f} KB"

@@ -1,0 +1,69 @@
+"""The other ways in, small and large, each against the standard turn of the same moment."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.timing import TEXT, Times, Work, new_run, repeated, results, turns
+from guard import Guard, Run, ToolRule, Usage
+from guard.replay import RecordedRun, read_runs, replay
+from tests.support.deployments import Cluster
+
+Rows = Iterator[tuple[str, str]]
+
+
+def _begin_and_end(run: Run, reserve: Usage | None = None) -> Work:
+    return repeated(lambda: run.begin(reserve=reserve).end(results(), usage=Usage(1000, 200)))
+
+
+def _against_a_turn(guard: Guard, name: str, work: Work, each: int = 100, units: int = 1) -> tuple[str, str]:
+    standard = turns(new_run(guard).begin())
+    standard(300)
+    times = Times({name: work, "turn": lambda times: standard(times * min(units, 100))}, each, rounds=9)
+    ratio = times.ratio(name, "turn") * min(units, 100) / units
+    return name, f"{ratio:.2f} turns, {times.microseconds(name) / units:,.0f} µs"
+
+
+def calls(url: str, directory: Path) -> Rows:
+    with Guard.from_url(url) as guard:
+        yield _against_a_turn(guard, "begin and end", _begin_and_end(new_run(guard)))
+        for others in (0, 1000):
+            run = new_run(guard)
+            for lane in range(others):
+                run.begin(lane=str(lane), reserve=Usage(1))
+            yield _against_a_turn(
+                guard, f"  with a reserve, beside {others:,} holds", _begin_and_end(run, Usage(2000))
+            )
+        for size in (10, 100, 1000):
+            yield _against_a_turn(
+                guard,
+                f"a call in a batch of {size:,}",
+                turns(new_run(guard).begin(), size),
+                1000 // size,
+                size,
+            )
+        for name, rule in (
+            ("a mask", ToolRule(mask=[r"\d+ ms"])),
+            ("ignored keys", ToolRule(ignore_result=["pid"], ignore_arguments=["why"])),
+        ):
+            yield _against_a_turn(
+                guard, f"a turn under {name}", turns(new_run(guard, tools={"read_*": rule}).begin())
+            )
+        yield _against_a_turn(guard, "start", repeated(lambda: new_run(guard)))
+        yield _against_a_turn(guard, "snapshot", repeated(new_run(guard).snapshot))
+        with Cluster(directory) as cluster, Guard.from_url(cluster.url) as sharded:
+            yield _against_a_turn(guard, "a turn on a cluster", turns(new_run(sharded).begin()))
+        in_memory = Guard.from_url("memory://")
+        yield _against_a_turn(guard, "a turn on memory://", turns(new_run(in_memory).begin()), 30)
+        for length in (10, 400):
+            path = directory / f"{length}.jsonl"
+            call = {"tool": "read", "result": TEXT}
+            path.write_text(
+                json.dumps({"turns": [{"calls": [{**call, "arguments": n}]} for n in range(length)]})
+            )
+            play = repeated(
+                lambda path=path: [
+                    replay(guard, run) for run in read_runs([path]) if isinstance(run, RecordedRun)
+                ]
+            )
+            yield _against_a_turn(guard, f"a replayed turn, in runs of {length}", play, 400 // length, length)
