@@ -88,9 +88,12 @@ async def hand_off(self: BaseRun[Any], number: int, *, lane: str = "main") -> No
     await self._link.call(self._request("hand_off", nothing, lane=lane, number=number))
 
 
-async def steer(self: BaseRun[Any], lane: str = "main") -> None:
-    """A person has changed the lane's direction. Call it once the instruction is stored."""
-    await self._change("steer", lane=lane)
+async def steer(self: BaseRun[Any], lane: str = "main", *, new_context: bool = False) -> None:
+    """A person has changed the lane's direction. Call it once the instruction is stored.
+
+    `new_context`: another agent takes the lane over, which has not read what the last one did.
+    """
+    await self._change("steer", lane=lane, new_context=bool(new_context))
 
 
 async def pause(self: BaseRun[Any], lane: str = "main") -> None:

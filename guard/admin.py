@@ -19,9 +19,10 @@ from guard._errors import GuardUnavailable
 from guard._link import Link
 from guard._listing import pages
 from guard._models import Event
+from guard._redis.blocking_wire import complete
 from guard._redis.faults import passing_cause
 from guard._redis.server import DEFAULT_TIMEOUT, Trip
-from guard._redis.wire import Command, complete
+from guard._redis.wire import Command
 from guard._sync import Guard, Run, drain
 
 _QUIET_SECONDS = 2

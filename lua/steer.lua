@@ -1,8 +1,8 @@
 -- A person has changed a lane's direction, so its turns without progress are forgiven.
--- In: id, lane. Out: ok or stopped. Events: steered, warning_cleared, warning, terminated.
+-- In: id, lane, new_context?. Out: ok or stopped. Events: steered, warning_cleared, warning, terminated.
 return require('transition')(function()
   return require('once')(function()
     require('events').record('steered')
-    require('no_progress').reset()
+    require('no_progress').reset(require('request').new_context)
   end)
 end)

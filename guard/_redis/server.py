@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 from redis.exceptions import AskError, MovedError, RedisError
 
 from guard._errors import GuardUnavailable
+from guard._redis.async_wire import AsyncWire
+from guard._redis.blocking_wire import BlockingWire
 from guard._redis.faults import SILENT, passing_cause
 from guard._redis.topology import Topology
-from guard._redis.wire import AsyncWire, BlockingWire, Command, Crowded, Node, Wire
+from guard._redis.wire import Command, Crowded, Node, Wire
 
 T = TypeVar("T")
 

@@ -109,9 +109,12 @@ class Steward:
         run = await _done(self._guard.start(scope.run_id or uuid4().hex, self._policy, scope.labels))
         # Only a named run can have been started by another, under another policy.
         snapshot = await _done(run.snapshot()) if scope.run_id else None
-        lane = snapshot.lanes.get(scope.lane) if snapshot and scope.lane != "main" else None
-        if lane and lane.no_progress:  # a new sub-agent is not to blame for the last one's streak
-            await _done(run.steer(scope.lane))
+        if snapshot and scope.lane != "main" and scope.lane in snapshot.lanes:
+            # A new sub-agent is not to blame for the last one's streak, and has not read what that one did.
+            # But its rereading must not excuse a parent that keeps asking for the same thing.
+            parent = snapshot.lanes.get("main")
+            is_repeated = parent is not None and bool(parent.waits or parent.no_progress)
+            await _done(run.steer(scope.lane, new_context=not is_repeated))
         policy = snapshot.policy if snapshot else self._policy
         return self._step(scope, run, await _done(run.begin(lane=scope.lane)), policy)
 

@@ -2,7 +2,7 @@
 --   LANE:DIGEST         tool, error, times seen, era, failed call, older digest, newer digest
 --   LANE:order          size, oldest digest, newest digest
 --   LANE:failed-CALL    the digest of that call's latest failure
--- An era is the time between two context recoveries.
+-- An era is the time for which the lane keeps one context.
 local request = require('request')
 local store = require('store')
 

@@ -4,8 +4,9 @@ local store = require('store')
 
 local run = store.run
 
--- After progress, steering or a context recovery.
-local function reset()
+-- After progress or steering. With a `new_context`, all older evidence counts as new once more.
+local function reset(new_context)
+  if new_context then lane.era = (lane.era or 0) + 1 end
   lane.no_progress, lane.waits = nil, nil
   if lane.warnings then require('stalls').clear('no_progress') end
 end

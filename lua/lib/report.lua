@@ -33,9 +33,7 @@ local function enforce()
     require('verdict').stop('failed', 'unpriced')
   end
   if recovered and not text.verdict and (turn.winner or attempt.number) == attempt.number then
-    local lane = require('lane')
-    lane.era = (lane.era or 0) + 1
-    require('no_progress').reset()
+    require('no_progress').reset(true)
   end
 end
 
