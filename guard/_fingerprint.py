@@ -31,15 +31,16 @@ def _is_shallow_tree(container: Any) -> bool:
     """Whether it is safe to pack as it is: the packer would copy a cycle, or a shared part, over and over."""
     level: Any = (container,)
     sharing = 1.0
-    for _ in range(MOST_DEPTH - 1):
+    for depth in range(MOST_DEPTH - 1):
         # The collector lists a whole level's children in one C call.
         children = gc.get_referents(*level)
         if _CONTAINERS.isdisjoint(map(type, children)):
             return True
-        children = [child for child in children if type(child) in _CONTAINERS]
-        is_shared = len(children) > 1 and len(set(map(id, children))) < len(children)
-        level = dict(zip(map(id, children), children, strict=True)).values() if is_shared else children
-        sharing *= len(children) / len(level)
+        level = [child for child in children if type(child) in _CONTAINERS]
+        # Looking for shared parts is slow, and only a deep or a vast level can hide enough of them to matter.
+        if depth > 3 or sum(map(len, level)) > _MOST_SHARING:
+            count, level = len(level), dict(zip(map(id, level), level, strict=True)).values()
+            sharing *= count / len(level)
         if sharing > _MOST_SHARING:
             break
     return False
