@@ -3,6 +3,12 @@
 return require('transition')(function()
   return require('once')(function()
     require('events').record('steered')
-    require('no_progress').reset(require('request').new_context)
+    local new_context = require('request').new_context
+    require('no_progress').reset(new_context)
+    if new_context then -- another agent, which made none of the last one's calls
+      local lane = require('lane')
+      lane.last_call, lane.repeats = nil, nil
+      require('root_cause').clear()
+    end
   end)
 end)

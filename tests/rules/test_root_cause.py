@@ -102,3 +102,13 @@ def test_turns_that_began_before_the_warning_cannot_stop_the_run(guard):
     told = run.begin()
     assert kinds(told) == ["repeated_root_cause"]
     assert stopped(told.end, [failure()]).reason == "repeated_root_cause"
+
+
+def test_an_agent_that_takes_a_lane_over_inherits_no_strikes_or_repeats(guard):
+    run = guard.start("taken-over")
+    for _ in range(2):
+        run.steer("research", new_context=True)
+        turn = run.begin(lane="research").next([ToolResult("fetch", {}, "no", error="policy_denied")])
+        assert not turn.advice
+        turn.finish()
+    assert run.snapshot().lanes["research"].repeats < 2
