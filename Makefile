@@ -33,7 +33,7 @@ lint: .venv/dev-installed
 	@touch $@
 
 .venv/bench-installed: .venv/dev-installed
-	.venv/bin/python -m pip install --quiet 'pydantic-ai-harness==0.81.*'
+	.venv/bin/python -m pip install --quiet $$(grep '^pydantic-ai-harness' benchmarks/peers.txt)
 	@touch $@
 
 .venv/dev-installed: pyproject.toml | .venv/bin/python

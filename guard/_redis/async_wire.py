@@ -89,7 +89,12 @@ class AsyncWire:
                 if wait:
                     pool.watch(timer, wait, loop)
                 await connection.send_packed_command(b"".join(map(pack_command, commands)), False)
-                replies = [await self._read(connection) for _ in commands]
+                replies = []
+                for _ in commands:
+                    try:
+                        replies.append(await connection.read_response())
+                    except ResponseError as error:  # the rest must still be read
+                        replies.append(error)
         except BaseException:
             pool.in_flight.pop(timer, None)
             pool.idle.append(connection)
@@ -104,13 +109,6 @@ class AsyncWire:
         raise_first_error(replies)
         pool.answers += 1
         return replies
-
-    @staticmethod
-    async def _read(connection: Any) -> Any:
-        try:
-            return await connection.read_response()
-        except ResponseError as error:
-            return error
 
     async def _close_with(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None]:
         """`asyncio.run` closes suspended generators as it ends: the one hook into a loop's shutdown."""

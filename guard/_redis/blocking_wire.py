@@ -76,7 +76,12 @@ class BlockingWire:
                 self._usual_wait if is_usual else wait, redis.retry.Retry(NoBackoff(), 0)
             )
             connection.send_packed_command([b"".join(map(pack_command, commands))], False)
-            replies = [self._read(connection) for _ in commands]
+            replies = []
+            for _ in commands:
+                try:
+                    replies.append(connection.read_response())
+                except ResponseError as error:  # the rest must still be read
+                    replies.append(error)
             if is_usual:
                 pool.idle.append(connection)
             else:
@@ -93,13 +98,6 @@ class BlockingWire:
         raise_first_error(replies)
         pool.answers += 1
         return replies
-
-    @staticmethod
-    def _read(connection: Any) -> Any:
-        try:
-            return connection.read_response()
-        except ResponseError as error:
-            return error
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

@@ -113,7 +113,7 @@ class Steward:
             # A new sub-agent is not to blame for the last one's streak, and has not read what that one did.
             # But its rereading must not excuse a parent that keeps asking for the same thing.
             parent = snapshot.lanes.get("main")
-            is_repeated = parent is not None and bool(parent.waits or parent.no_progress)
+            is_repeated = parent is not None and parent.waits + parent.no_progress > 1
             await _done(run.steer(scope.lane, new_context=not is_repeated))
         policy = snapshot.policy if snapshot else self._policy
         return self._step(scope, run, await _done(run.begin(lane=scope.lane)), policy)

@@ -9,7 +9,11 @@ local LARGEST = 2 ^ 53 -- Lua counts exactly up to here
 
 -- A lost record is made anew: the turn may be repeated, but its spending is not forgotten.
 local turn = turns.load(request.number)
-local attempt = turns.find_attempt(turn, request.id) or turns.add_attempt(turn, request.id)
+local attempt = turns.find_attempt(turn, request.id)
+if not attempt then
+  local lane = require('lane')
+  attempt, lane.turn = turns.add_attempt(turn, request.id), math.max(lane.turn, turn.number)
+end
 
 local function add(name, counter)
   local more = request[name] - attempt[name]

@@ -38,6 +38,7 @@ local store = {
   run = run, text = text, now = now,
   announced = false, -- the events of this call, if it has any
   lane = false, -- the lane's record, if a rule has read it
+  turn_records = false, -- gives the command that saves turns, if a rule has changed any
 }
 local changes, commands = {}, {}
 
@@ -59,6 +60,7 @@ function store.stage(command)
 end
 
 function store.commit()
+  if store.turn_records then store.stage(store.turn_records()) end
   if not (commands[1] or next(changes)) then return end
   local call, lane = redis.call, store.lane
   if lane and (lane.turn > 0 or lane.advice) then changes[lane_field] = cjson.encode(lane) end

@@ -6,15 +6,13 @@
 local request = require('request')
 local store = require('store')
 
-local write -- the one command that saves this call's records
-
 -- Most figures are 0 or 1, and formatting is the dearest part of a record.
 local function digits(number)
   return number == 1 and '1' or number and number ~= 0 and string.format('%d', number) or '0'
 end
 
 local function new(number)
-  return { number = number, field = request.lane .. ':' .. digits(number), attempts = {}, notes = {}, place = false }
+  return { number = number, field = request.lane .. ':' .. digits(number), attempts = {}, notes = {}, just_ended = false }
 end
 
 -- A turn with no record has no attempts.
@@ -35,7 +33,7 @@ local function load(number)
   return turn
 end
 
-local function save(turn)
+local function encode(turn)
   local record = digits(turn.winner) .. ' ' .. digits(turn.next)
   for i = 1, #turn.attempts do
     local it = turn.attempts[i]
@@ -43,13 +41,19 @@ local function save(turn)
       .. digits(it.cost) .. ' ' .. digits(it.retries) .. ' ' .. digits(it.recoveries)
   end
   if next(turn.notes) then record = record .. ' ' .. cjson.encode(turn.notes) end
-  if not write then
-    write = { 'HSET', store.TURNS }
-    store.stage(write)
-  end
-  turn.place = turn.place or #write + 1 -- saving it again replaces the record
-  write[turn.place] = turn.field
-  write[turn.place + 1] = record
+  return record
+end
+
+-- A call saves at most two turns, the one that it ends and the one that it begins, as they are at its end.
+local first, second
+
+local function records()
+  return { 'HSET', store.TURNS, first.field, encode(first), second and second.field, second and encode(second) }
+end
+
+local function save(turn)
+  if first and first ~= turn then second = turn else first = turn end
+  store.turn_records = records
 end
 
 local function find_attempt(turn, id)

@@ -240,7 +240,7 @@ def test_a_sub_agent_does_not_inherit_the_streak_of_the_last_in_its_lane(agent, 
 def test_delegating_the_same_task_for_ever_is_a_stall(agent):
     lead, sub_agent = Reply([("delegate", {"lane": "research"})]), reading("a")
     verdict = stopped(agent(lambda seen: sub_agent(seen) if seen[0].text == "sub" else lead).run, "Go.")
-    assert (str(verdict), verdict.turns) == ("stuck/no_progress", 30)
+    assert (str(verdict), verdict.turns) == ("stuck/no_progress", 33)
 
 
 def test_a_model_call_that_was_never_saved_is_charged_and_its_turn_made_again(agent, guard):
@@ -269,6 +269,7 @@ def test_a_question_long_after_an_unfinished_one_is_a_new_run(agent, guard):
 
 
 def test_a_second_sub_agent_in_a_lane_may_reread_what_the_first_read(agent, guard):
-    lead, sub_agent = playing(*[Reply([("delegate", {"lane": "research"})])] * 2), reading(*"abcdef")
+    delegation = Reply([("delegate", {"lane": "research"})])
+    lead, sub_agent = playing(delegation, Reply([call("boom", "a")]), delegation), reading(*"abcdef")
     assert agent(lambda seen: (sub_agent if seen[0].text == "sub" else lead)(seen)).run("Go.").text == "Done."
     assert (only(guard).lanes["research"].turn, only(guard).context_recoveries) == (14, 0)

@@ -42,3 +42,13 @@ def test_a_turn_repeated_after_its_record_is_lost_has_a_hold_of_its_own(guard, s
     run.begin(1, reserve=Usage(500)).end()
     assert run.begin(2, reserve=Usage(500)).number == 2
     assert (store.hget("guard:{r}:state", "held_tokens"), store.zcard("guard:{r}:holds")) == ("1000", 2)
+
+
+def test_a_turn_whose_begin_was_lost_in_a_failover_is_charged_once(guard, store):
+    run = start(guard)
+    before = store.hgetall("guard:{r}:state")
+    turn = run.begin()
+    store.delete("guard:{r}:state", "guard:{r}:turns")
+    store.hset("guard:{r}:state", mapping=before)
+    assert [turn.next(usage=Usage(5)).number for _ in range(2)] == [2, 2]
+    assert run.snapshot().tokens == 5
