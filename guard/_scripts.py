@@ -9,7 +9,7 @@ from typing import NamedTuple
 # A module runs on its first use in a call, so an ordinary turn does not pay for the rare rules. They are
 # branches of one function, as a function for each would be allocated anew on every call.
 _REQUIRE = """\
-local loaded, require = {%s}, nil
+local loaded, require, request, store = {%s}
 local function run_module(module_name)
 %s
 end
@@ -41,7 +41,10 @@ def script(name: str) -> Script:
                 unread.append(modules[required])
     slots = ", ".join(f"{module} = nil" for module in modules)  # sizes the table once
     bodies = "".join(f"if module_name == '{module}' then\n{body}end\n" for module, body in modules.items())
-    source = (_REQUIRE % (slots, bodies) + main).encode()
+    # Nearly every module names these two, and a local of its own for each would be allocated on every call.
+    bodies = re.sub(r"^local (request|store) = require\('\1'\)$", "", bodies, flags=re.MULTILINE)
+    shared = "".join(f"{name} = require('{name}')\n" for name in ("request", "store") if name in modules)
+    source = (_REQUIRE % (slots, bodies) + shared + main).encode()
     return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode())
 
 

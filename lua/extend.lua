@@ -24,9 +24,9 @@ local function extend()
   if not next(raised) then return end
   require('events').record('extended', nil, raised)
 
-  local budgets, warnings = require('budgets'), require('budget_warnings')
-  budgets.each(function(reason, used, limit)
-    if not require('limits').is_near(used, limit) then warnings.rearm(reason) end
+  local limits, warnings = require('limits'), require('budget_warnings')
+  limits.each(function(reason, used, limit)
+    if not limits.is_near(used, limit) then warnings.rearm(reason) end
   end)
   if raised.max_attempts then warnings.rearm('attempts') end
 end

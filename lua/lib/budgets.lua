@@ -1,27 +1,23 @@
--- Budgets: what each has used, and its limit. Most calls are far from every limit, and get no further.
+-- The way in to the rules in limits.lua. Most calls are far from every limit, and get no further.
+-- Require this module after any charge.
+local request = require('request')
 local store = require('store')
 
 local run = store.run
 
--- Visits the budgets in order of precedence, until `visit` returns something.
-local function each(visit, attempts)
-  local retries, recoveries = run.provider_retries, run.context_recoveries
-  return visit('turns', run.turns, run.max_turns)
-    or visit('wall_time', store.elapsed(), run.max_wall_time_ms)
-    or visit('tokens', run.tokens, run.max_tokens)
-    or visit('cost', run.cost_nanodollars, run.max_cost_nanodollars)
-    or retries > 0 and visit('provider_retries', retries, run.max_provider_retries)
-    or recoveries > 0 and visit('context_recoveries', recoveries, run.max_context_recoveries)
-    or attempts and attempts > 1 and visit('attempts', attempts, run.max_attempts)
+-- The margin of one is for the turn that the call may yet begin.
+local function is_tight(used, limit)
+  return limit and (used + 1) / limit >= (run.warn_at or 1)
 end
 
--- Require this module after any charge. The margin of one is for the turn that the call may yet begin.
-local are_tight = each(function(_, used, limit)
-  return limit and (used + 1) / limit >= (run.warn_at or 1)
-end)
+-- Retries and recoveries can reach a limit only in a call that reports some.
+local are_tight = request.retries or request.recoveries
+  or is_tight(run.turns, run.max_turns)
+  or is_tight(store.elapsed(), run.max_wall_time_ms)
+  or is_tight(run.tokens, run.max_tokens)
+  or run.max_cost_nanodollars and is_tight(run.cost_nanodollars, run.max_cost_nanodollars)
 
 return {
-  each = each,
   enforce = function()
     if are_tight then require('limits').enforce() end
   end,

@@ -1,6 +1,19 @@
 -- The rules of the budgets. A limit of N allows N, and each budget warns once as it nears its limit.
-local each = require('budgets').each
 local store = require('store')
+
+local run = store.run
+
+-- Visits the budgets in order of precedence, until `visit` returns something.
+local function each(visit, attempts)
+  local retries, recoveries = run.provider_retries, run.context_recoveries
+  return visit('turns', run.turns, run.max_turns)
+    or visit('wall_time', store.elapsed(), run.max_wall_time_ms)
+    or visit('tokens', run.tokens, run.max_tokens)
+    or visit('cost', run.cost_nanodollars, run.max_cost_nanodollars)
+    or retries > 0 and visit('provider_retries', retries, run.max_provider_retries)
+    or recoveries > 0 and visit('context_recoveries', recoveries, run.max_context_recoveries)
+    or attempts and attempts > 1 and visit('attempts', attempts, run.max_attempts)
+end
 
 local function exhaust(reason)
   if reason then require('verdict').stop('budget_exhausted', reason) end
@@ -29,7 +42,7 @@ local function admit(attempt, reserve)
 end
 
 local function is_near(used, limit)
-  return limit and store.run.warn_at and used / limit >= store.run.warn_at
+  return limit and run.warn_at and used / limit >= run.warn_at
 end
 
 local function warn(attempts)
@@ -39,4 +52,4 @@ local function warn(attempts)
   end, attempts)
 end
 
-return { enforce = enforce, admit = admit, is_near = is_near, warn = warn }
+return { each = each, enforce = enforce, admit = admit, is_near = is_near, warn = warn }

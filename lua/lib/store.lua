@@ -4,21 +4,27 @@ local request = require('request')
 local STATE = KEYS[1]
 
 -- What nearly every call needs is read at once; any other field on first use.
-local NUMBERS = {
-  'format', 'started_at_ms', 'paused_at_ms', 'paused_ms', 'warn_at', 'ttl_ms', 'ledger_size',
-  'turns', 'max_turns', 'max_wall_time_ms', 'tokens', 'max_tokens', 'cost_nanodollars', 'max_cost_nanodollars',
-  'provider_retries', 'context_recoveries', 'sub_lane_progressed', 'held_tokens',
-}
 local lane_field, checkpoint_field = 'lane:' .. request.lane, 'checkpoint:' .. request.lane
-local row = redis.call('HMGET', STATE, 'epoch', 'verdict', lane_field, checkpoint_field, unpack(NUMBERS))
+local row = redis.call(
+  'HMGET', STATE, 'epoch', 'verdict', lane_field, checkpoint_field,
+  'format', 'started_at_ms', 'paused_at_ms', 'paused_ms',
+  'turns', 'max_turns', 'tokens', 'max_tokens',
+  'max_wall_time_ms', 'max_cost_nanodollars', 'warn_at',
+  'ttl_ms', 'ledger_size', 'sub_lane_progressed', 'held_tokens'
+)
+
+local function number(position)
+  return row[position] ~= 'none' and row[position] and row[position] + 0
+end
 
 -- `run` has the numbers in `state` and `text` its other fields. Absent, or "none", is false.
 local text = { epoch = row[1], verdict = row[2], [lane_field] = row[3], [checkpoint_field] = row[4] }
-local run = {}
-for i = 1, #NUMBERS do
-  local value = row[4 + i]
-  run[NUMBERS[i]] = value == '0' and 0 or value ~= 'none' and value and value + 0
-end
+local run = {
+  format = number(5), started_at_ms = number(6), paused_at_ms = number(7), paused_ms = number(8),
+  turns = number(9), max_turns = number(10), tokens = number(11), max_tokens = number(12),
+  max_wall_time_ms = number(13), max_cost_nanodollars = number(14), warn_at = number(15),
+  ttl_ms = number(16), ledger_size = number(17), sub_lane_progressed = number(18), held_tokens = number(19),
+}
 local on_first_use = { __index = function(fields, field)
   if fields == run then
     run[field] = tonumber(text[field]) or false
