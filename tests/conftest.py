@@ -44,7 +44,10 @@ def connect(face):
         def connect(target, **options):
             kind = Guard if face == "sync" else AsyncGuard
             guard = kind.from_url(target, **options) if isinstance(target, str) else kind(target, **options)
-            return stack.enter_context(guard) if face == "sync" else Awaited(guard, runner)
+            if face == "sync":
+                return stack.enter_context(guard)
+            stack.callback(lambda: runner.run(guard.aclose()))
+            return Awaited(guard, runner)
 
         yield connect
 

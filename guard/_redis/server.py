@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 2.0
 
+_jitter = random.SystemRandom()  # leaves a program's seeded generator alone
+
 
 class Trip:
     """The exchanges of one call, which share a deadline."""
@@ -77,7 +79,7 @@ class Server:
                 if not (fault and cause == SILENT and time.monotonic() >= trip.deadline):
                     fault = f"Redis ({name}) {cause}"
                 self._reroute(trip, error)
-                pause = random.uniform(0.5, 1) * min(0.005 * 2**tries, 0.2) if tries else 0
+                pause = _jitter.uniform(0.5, 1) * min(0.005 * 2**tries, 0.2) if tries else 0
                 if time.monotonic() + pause + 0.05 * self.patience >= trip.deadline:
                     raise GuardUnavailable(fault) from error
                 tries += 1

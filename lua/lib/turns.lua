@@ -12,7 +12,8 @@ local function digits(number)
 end
 
 local function new(number)
-  return { number = number, field = request.lane .. ':' .. digits(number), attempts = {}, notes = {}, just_ended = false }
+  local field = request.lane .. ':' .. digits(number)
+  return { number = number, field = field, attempts = {}, notes = {}, just_ended = false }
 end
 
 -- A turn with no record has no attempts.
