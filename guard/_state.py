@@ -1,7 +1,10 @@
-"""The fields of a run's `state` hash, to and from the public models."""
+"""The fields of a run's `state` hash, to and from the public models.
+
+Times are handed to pydantic as they are stored: it reads a number of that size as milliseconds since 1970.
+"""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -17,7 +20,6 @@ Fields = Mapping[str, str]
 FORMAT = "1"
 
 _MILLISECOND = timedelta(milliseconds=1)
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _RENAMED = {"max_wall_time": "max_wall_time_ms", "ttl": "ttl_ms", "max_cost": "max_cost_nanodollars"}
 POLICY_FIELDS = {name: _RENAMED.get(name, name) for name in Policy.model_fields}
 _policy_values = itemgetter(*POLICY_FIELDS.values())
@@ -55,10 +57,6 @@ def _loaded(name: str, text: str) -> Any:
     return bool(value) if name in ("shadow", "remind_on_budget") else value
 
 
-def moment(milliseconds: int | str) -> datetime:
-    return _EPOCH + int(milliseconds) * _MILLISECOND
-
-
 def _counters(state: Fields, prefix: str, elapsed_ms: int) -> dict[str, Any]:
     return {
         "turns": state[prefix + "turns"],
@@ -78,7 +76,7 @@ def verdict(state: Fields, name: str = "verdict") -> Verdict:
             "note": state.get(f"{name}_note", ""),
             "lane": state.get(f"{name}_lane"),
             "worker": state[f"{name}_worker"],
-            "at": moment(state[f"{name}_at_ms"]),
+            "at": int(state[f"{name}_at_ms"]),
             "checkpoint": state.get(f"{name}_checkpoint"),
             **_counters(state, f"{name}_", int(state[f"{name}_elapsed_ms"])),
         }
@@ -89,7 +87,7 @@ def snapshot(state: Fields, now_ms: int) -> Snapshot:
     clock_ms = int(state.get("paused_at_ms", now_ms)) - int(state["started_at_ms"]) - int(state["paused_ms"])
     elapsed_ms = int(state.get("verdict_elapsed_ms", max(0, clock_ms)))
     paused = from_json(state.get("paused_lanes", "{}"))
-    names = sorted(field.removeprefix("lane:") for field in state if field.startswith("lane:"))
+    names = sorted([field[5:] for field in state if "lane:" in field and field.startswith("lane:")])
     lanes = {name: _lane(state, name, name in paused) for name in names}
     stalls = {reason for lane in lanes.values() for reason in lane["warnings"]}
     return Snapshot.model_validate(
@@ -100,11 +98,11 @@ def snapshot(state: Fields, now_ms: int) -> Snapshot:
             "labels": from_json(state["labels"]),
             "lanes": lanes,
             "warnings": [*state.get("warned", "").split(), *sorted(stalls)],
-            "started_at": moment(state["started_at_ms"]),
-            "last_seen": moment(state["last_seen_ms"]),
+            "started_at": int(state["started_at_ms"]),
+            "last_seen": int(state["last_seen_ms"]),
             "last_worker": state["last_worker"],
             "paused": bool(paused),
-            "taken_at": moment(now_ms),
+            "taken_at": now_ms,
             "verdict": verdict(state) if "verdict" in state else None,
             "shadow_verdict": verdict(state, "shadow_verdict") if "shadow_verdict" in state else None,
             **_counters(state, "", elapsed_ms),
@@ -128,4 +126,4 @@ def _lane(state: Fields, name: str, paused: bool) -> dict[str, Any]:
 
 
 def event(record: Mapping[str, Any], run_id: str, labels: Mapping[str, str]) -> Event:
-    return Event.model_validate({**record, "at": moment(record["at_ms"]), "run_id": run_id, "labels": labels})
+    return Event.model_validate({**record, "at": record["at_ms"], "run_id": run_id, "labels": labels})
