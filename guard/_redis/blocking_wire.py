@@ -4,8 +4,8 @@ import os
 import queue
 import time
 from collections import defaultdict
-from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 from weakref import WeakSet
 
 import redis.asyncio.retry
@@ -15,17 +15,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ResponseError
 
 from guard._redis.wire import FIRST_CONNECTIONS, MOST_CONNECTIONS, Command, Crowded, Node, raise_first_error
-
-T = TypeVar("T")
-
-
-def complete(call: Coroutine[Any, Any, T]) -> T:
-    try:
-        call.send(None)
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    raise RuntimeError("a blocking call was suspended")
+from guard._steps import complete as complete
 
 
 class _BlockingPool:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from guard import AsyncGuard, Guard, Policy, Reason, RunNotFound, RunStopped, ToolResult, TurnDone, Usage
+from guard._steps import complete
 from guard.integrations._scope import Scope
 
 T = TypeVar("T")
@@ -73,12 +74,7 @@ class Steward:
         """Make one of the calls below from blocking code."""
         if isinstance(self._guard, AsyncGuard):
             return asyncio.run(call(*arguments))
-        try:
-            call(*arguments).send(None)
-        except StopIteration as done:
-            result: T = done.value
-            return result
-        raise AssertionError("a blocking guard was suspended")
+        return complete(call(*arguments))
 
     async def awaited(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Make one of the calls below without blocking the event loop."""
