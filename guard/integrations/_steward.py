@@ -6,13 +6,15 @@ An adapter reads its framework's history into a `History`, and calls `before_mod
 import asyncio
 import inspect
 import logging
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from hashlib import blake2b
 from importlib.util import find_spec
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
@@ -73,7 +75,7 @@ class Steward:
     def blocking(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Make one of the calls below from blocking code."""
         if isinstance(self._guard, AsyncGuard):
-            return asyncio.run(call(*arguments))
+            return asyncio.run_coroutine_threadsafe(call(*arguments), _spare_loop(os.getpid())).result()
         return complete(call(*arguments))
 
     async def awaited(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
@@ -180,6 +182,14 @@ class Steward:
     async def pause(self, run_id: str, lane: str) -> None:
         """The agent waits for a person. Its next model call restarts the clock."""
         await _done(self._guard.run(run_id).pause(lane))
+
+
+@cache
+def _spare_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """For blocking callers of an `AsyncGuard`, whose connections last only as long as their loop."""
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="turnguard", daemon=True).start()
+    return loop
 
 
 async def _begin(run: Any, number: int | None, lane: str) -> Any:

@@ -9,6 +9,7 @@ from langchain.agents.structured_output import StructuredOutputValidationError, 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
+from redis import Redis
 
 from guard import AsyncGuard, Guard, Policy, admin
 from guard.integrations import guarded
@@ -43,10 +44,18 @@ def only(guard):
     return run
 
 
-def test_an_async_guard_serves_a_blocking_agent(server, guard):
+def test_an_async_guard_serves_a_blocking_agent_over_one_connection(server):
     middleware = GuardMiddleware(AsyncGuard.from_url(server.url))
     agent = create_agent(Scripted(play=stall), [tool("read", read)], middleware=[middleware])
-    assert stopped(agent.invoke, question("Go.")).turns == 10
+
+    async def in_a_notebook():
+        agent.invoke(question("Go."))
+
+    with Redis.from_url(server.url) as client:
+        before = client.info()["total_connections_received"]
+        assert stopped(agent.invoke, question("Go.")).turns == 10
+        assert stopped(asyncio.run, in_a_notebook()).turns == 10
+        assert client.info()["total_connections_received"] == before + 1
 
 
 @pytest.mark.parametrize("side", ["before", "after"])
