@@ -1,19 +1,19 @@
 """Finds runs a page at a time, with SCAN on every primary."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from pydantic_core import from_json
 from redis.exceptions import ResponseError
 
-from guard import _state
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._link import Link
 from guard._models import Snapshot
 from guard._redis.server import Trip
 from guard._redis.wire import Node
-from guard._run import BaseRun, snapshot
+from guard._run import BaseRun
+from guard._state import FORMAT, Fields, Summary
 
 OnError = Callable[[str, GuardError], object]
 
@@ -34,6 +34,42 @@ async def pages(link: Link, part: str, *options: str) -> AsyncGenerator[tuple[No
 async def snapshots(
     link: Link, labels: Mapping[str, str], on_error: OnError | None
 ) -> AsyncGenerator[Snapshot]:
+    async with aclosing(summaries(link, labels, on_error, _decoded)) as found:
+        async for summary in found:
+            yield summary.snapshot()
+
+
+def _decoded(row: list[bytes]) -> Fields:
+    words = map(bytes.decode, row)
+    return dict(zip(words, words, strict=True))
+
+
+class _DecodedOnUse(Mapping[str, str]):
+    """Quicker than `_decoded` when few of a hash's fifty fields are read."""
+
+    def __init__(self, row: list[bytes]) -> None:
+        words = iter(row)
+        self._fields = dict(zip(words, words, strict=True))
+
+    def __getitem__(self, name: str) -> str:
+        return self._fields[name.encode()].decode()
+
+    def __contains__(self, name: Any) -> bool:
+        return name.encode() in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return map(bytes.decode, self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+
+async def summaries(
+    link: Link,
+    labels: Mapping[str, str],
+    on_error: OnError | None,
+    fields: Callable[[list[bytes]], Fields] = _DecodedOnUse,
+) -> AsyncGenerator[Summary]:
     outages: dict[Node, GuardError] = {}
     seen: set[int] = set()
     async for node, page in pages(link, "state", "TYPE", "hash"):
@@ -41,22 +77,22 @@ async def snapshots(
         seen.update(map(hash, keys))
         (seconds, microseconds), *rows = await link.server.persist(partial(_read, node, keys))
         now_ms = int(seconds) * 1000 + int(microseconds) // 1000
-        for key, row in zip(keys, rows, strict=True):
-            words = map(bytes.decode, row)
-            state = dict(zip(words, words, strict=True))
-            if labels and "labels" in state and not labels.items() <= from_json(state["labels"]).items():
+        for key, state in zip(keys, map(fields, rows), strict=True):
+            summary = Summary(state, now_ms)
+            if labels and "labels" in state and not labels.items() <= summary.labels.items():
                 continue
-            if state.get("format") == _state.FORMAT and "verdict_unconfirmed" not in state:
-                link.hear(state["id"], state)
-                yield _state.snapshot(state, now_ms)
+            if state.get("format") == FORMAT and "verdict_unconfirmed" not in state:
+                link.hear(summary.id, state)
+                yield summary
                 continue
             # The rare run needs the whole of an ordinary read: routing, confirming, or a clear error.
             run = BaseRun[Any](link, link.keys.run_id(key))
+            read = run._request("snapshot", lambda reply: Summary(reply["state"], reply["now_ms"]))
             try:
                 if node in outages:  # one timeout for a server is enough
                     raise outages[node]
-                if labels.items() <= (found := await snapshot(run)).labels.items():
-                    yield found
+                if labels.items() <= (summary := await link.call(read)).labels.items():
+                    yield summary
             except RunNotFound:
                 pass
             except GuardError as error:

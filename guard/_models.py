@@ -126,8 +126,11 @@ class Snapshot(_Counters):
     @property
     def is_overdue(self) -> bool:
         """Past its time with no verdict, which means that no worker has called since."""
-        limit = self.policy.max_wall_time
-        return limit is not None and self.elapsed > limit and not (self.verdict or self.shadow_verdict)
+        return not (self.verdict or self.shadow_verdict) and is_past_time(self.elapsed, self.policy)
+
+
+def is_past_time(elapsed: timedelta, policy: Policy) -> bool:
+    return policy.max_wall_time is not None and elapsed > policy.max_wall_time
 
 
 class Event(_Record):

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,15 +14,16 @@ from pydantic_core import from_json
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from guard import _state
+from guard import _listing, _state
 from guard._errors import GuardUnavailable
+from guard._guard import _checked_labels
 from guard._link import Link
-from guard._listing import pages
 from guard._models import Event
 from guard._redis.blocking_wire import complete
 from guard._redis.faults import passing_cause
 from guard._redis.server import DEFAULT_TIMEOUT, Trip
 from guard._redis.wire import Command
+from guard._state import Summary as Summary
 from guard._sync import Guard, Run, drain
 
 _QUIET_SECONDS = 2
@@ -65,9 +66,16 @@ def delete(run: Run) -> None:
     _send(run._link, run._keys[0], ("DEL", *run._keys))
 
 
+def summaries(
+    guard: Guard, labels: Mapping[str, str] | None = None, *, on_error: _listing.OnError | None = None
+) -> Iterator[Summary]:
+    """As `guard.runs`, for picking a few runs out of many: only `Summary.snapshot()` builds the whole."""
+    return drain(_listing.summaries(guard._link, _checked_labels(labels), on_error))
+
+
 def keys_without_ttl(guard: Guard) -> Iterator[str]:
     """The keys under the guard's prefix that would never expire."""
-    for node, page in drain(pages(guard._link, "*")):
+    for node, page in drain(_listing.pages(guard._link, "*")):
         read = partial(Trip.exchange, node=node, commands=[("PTTL", key) for key in page])
         ttls = complete(guard._link.server.persist(read))
         yield from (key.decode(errors="replace") for key, ms in zip(page, ttls, strict=True) if ms == -1)

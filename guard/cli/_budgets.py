@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from guard import Outcome, Snapshot
+from guard.admin import Summary
 from guard.cli._words import dollars, duration
 
 LIVE = ("active", "paused", "overdue")
@@ -34,7 +35,7 @@ class Budget(NamedTuple):
         return float(self.used / self.limit if self.limit else self.used > 0)
 
 
-def budgets(run: Snapshot) -> list[Budget]:
+def budgets(run: Snapshot | Summary) -> list[Budget]:
     policy = run.policy
     return [
         Budget("turns", run.turns, policy.max_turns),
@@ -46,13 +47,13 @@ def budgets(run: Snapshot) -> list[Budget]:
     ]
 
 
-def fullest(run: Snapshot) -> Budget:
+def fullest(run: Snapshot | Summary) -> Budget:
     return max(budgets(run), key=lambda budget: budget.share)
 
 
-def status(run: Snapshot) -> str:
-    if run.verdict:
-        return run.verdict.outcome
+def status(run: Snapshot | Summary) -> str:
+    if verdict := run.verdict:
+        return verdict.outcome
     return "paused" if run.paused else "overdue" if run.is_overdue else "active"
 
 

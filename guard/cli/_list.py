@@ -4,21 +4,24 @@ import heapq
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from guard import Snapshot
+from guard.admin import Summary
 from guard.cli import _tables as tables
 from guard.cli._budgets import LIVE, STATUSES, fullest, status
 from guard.cli._session import Session, as_json, label_option, with_session
 from guard.cli._words import plural
 
+RunT = TypeVar("RunT", Snapshot, Summary)
+
 COLUMNS = (
     *(tables.RUN, tables.STATUS, tables.REASON, tables.TURNS, tables.TOKENS, tables.COST),
     *(tables.BUDGET, tables.WARNINGS, tables.IDLE, tables.LABELS),
 )
-ORDERS: dict[str, Callable[[Snapshot], Any]] = {
+ORDERS: dict[str, Callable[[Snapshot | Summary], Any]] = {
     "recent": lambda run: (-run.last_seen.timestamp(), run.id),
     "tokens": lambda run: (-run.tokens, run.id),
     "cost": lambda run: (-run.cost, run.id),
@@ -64,19 +67,21 @@ def list_runs(
     """
     wanted, matches = {*statuses, *(LIVE if "live" in statuses else ())}, 0
 
-    def matching() -> Iterator[Snapshot]:
+    def matching(found: Iterator[RunT]) -> Iterator[RunT]:
         nonlocal matches
-        found = session.runs(labels)
         # Progress would be drawn over rows that are printed as they come.
         for run in session.counting(found, "runs") if limit or sort or not session.out.is_terminal else found:
             if not wanted or status(run) in wanted:
                 matches += 1
                 yield run
 
-    runs: Iterable[Snapshot] = matching()
-    if limit or sort:
-        order = ORDERS[sort or "recent"]
-        runs = heapq.nsmallest(limit, runs, order) if limit else sorted(runs, key=order)
+    order = ORDERS[sort or "recent"]
+    runs: Iterable[Snapshot]
+    if limit:
+        runs = map(Summary.snapshot, heapq.nsmallest(limit, matching(session.summaries(labels)), order))
+    else:
+        runs = matching(session.runs(labels))
+        runs = sorted(runs, key=order) if sort else runs
     sorted_by = (sort or "").upper()
     _print(session, iter(runs), [it._replace(need=9) if it.heading == sorted_by else it for it in COLUMNS])
     if not matches:

@@ -14,7 +14,7 @@ import click
 from pydantic_core import to_jsonable_python
 from rich.console import Console
 
-from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped, Snapshot
+from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped, Snapshot, admin
 from guard.cli._words import plural, printable
 
 T = TypeVar("T")
@@ -69,6 +69,9 @@ class Session:
     def runs(self, labels: dict[str, str]) -> Iterator[Snapshot]:
         self.failures.clear()
         return self.guard.runs(labels, on_error=self.failures.__setitem__)
+
+    def summaries(self, labels: dict[str, str]) -> Iterator[admin.Summary]:
+        return admin.summaries(self.guard, labels, on_error=self.failures.__setitem__)
 
     def emit(self, value: object) -> None:
         """One line of JSON, in ASCII, which no terminal takes for a command."""

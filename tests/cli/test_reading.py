@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from guard import Guard, Policy, Snapshot, Usage
+from guard import Guard, Policy, Snapshot, Usage, admin
 from guard.cli import main
 from guard.cli._top import Meter
-from tests.support.servers import RedisServer, free_port
+from tests.support.servers import RedisServer, free_port, wait_until
 from tests.support.turns import read
 
 STYLES = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
@@ -48,6 +48,19 @@ def test_list_filters_sorts_and_limits(fleet, cli):
     assert (list(rows(limited)), "2 of 8 runs" in limited.stderr) == (["migrate-billing", "crawl-site"], True)
     assert len([Snapshot(**run) for run in cli.json("list", "--limit", "0")]) == 8
     assert cli.json("list", "--label", "tenant=a*") == cli.json("list", "--prefix", "g*") == []
+
+
+def test_a_summary_agrees_with_its_snapshot(fleet):
+    shadowed = fleet.start("shadowed", Policy(max_wall_time=0.001, shadow=True), {"é": "ü"})
+    wait_until(lambda: shadowed.begin().end() or shadowed.snapshot().shadow_verdict, "a shadow verdict")
+    names = [name for name, member in vars(admin.Summary).items() if isinstance(member, property)]
+    clock = {"taken_at", "elapsed"}
+    summaries = list(admin.summaries(fleet))
+    assert len(summaries) == 9
+    for summary in summaries:
+        whole = summary.snapshot()
+        assert [getattr(summary, name) for name in names] == [getattr(whole, name) for name in names]
+        assert whole.model_dump(exclude=clock) == fleet.run(summary.id).snapshot().model_dump(exclude=clock)
 
 
 def test_list_reads_many_pages_and_never_uses_keys(server, cli):
