@@ -5,8 +5,8 @@ from typing import Any
 
 from xxhash import xxh32_hexdigest
 
-from guard._limits import checked_count
 from guard._usage import Usage, nanodollars
+from guard.limits import checked_count
 
 
 class Attempt:

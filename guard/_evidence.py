@@ -11,10 +11,10 @@ from pydantic_core import from_json
 from xxhash import xxh3_64_hexdigest
 
 from guard._fingerprint import fingerprint
-from guard._limits import RESULTS
 from guard._plain import NO_OMISSIONS, Omissions, parsed
 from guard._policy import ToolRule
 from guard._results import ToolResult
+from guard.limits import RESULTS
 
 _NAME_CHARACTERS = 64
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 from pydantic_core import to_json
 
 from guard import _state
-from guard._limits import LABEL_BYTES, LABELS, LEASE_SECONDS, check_amount, checked_count, checked_text
 from guard._link import Link, OnEvent
 from guard._listing import OnError, snapshots
 from guard._models import Snapshot
@@ -16,6 +15,7 @@ from guard._redis import targets
 from guard._redis.server import DEFAULT_TIMEOUT, Server
 from guard._run import BaseRun
 from guard._unguarded import LenientLink
+from guard.limits import LABEL_BYTES, LABELS, LEASE_SECONDS, check_amount, checked_count, checked_text
 
 RunT = TypeVar("RunT", bound=BaseRun[Any])
 OnUnavailable = Literal["raise", "allow"]

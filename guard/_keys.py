@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote, unquote
 
-from guard._limits import ID_BYTES, checked_text
+from guard.limits import ID_BYTES, checked_text
 
 # In the order in which lua/lib/store.lua takes them.
 PARTS = (b"state", b"ledger", b"turns", b"events", b"holds")

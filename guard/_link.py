@@ -11,12 +11,12 @@ from redis.exceptions import NoScriptError
 from guard import _state
 from guard._errors import GuardUnavailable
 from guard._keys import KeySpace
-from guard._limits import ID_BYTES, checked_text
 from guard._models import Event, EventKind
 from guard._protocol import Reply, Request, has_unconfirmed_verdict
 from guard._redis.faults import Setback
 from guard._redis.server import Server, Trip
 from guard._scripts import script
+from guard.limits import ID_BYTES, checked_text
 
 T = TypeVar("T")
 Hook = Callable[[Event], object]

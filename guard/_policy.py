@@ -21,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from guard._limits import BUDGET_DOLLARS, COUNT
+from guard.limits import BUDGET_DOLLARS, COUNT
 
 
 def _not_boolean(value: object) -> object:

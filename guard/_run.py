@@ -10,13 +10,13 @@ from pydantic_core import ValidationError, from_json
 from guard import _state
 from guard._attempt import Attempt, amounts
 from guard._evidence import stored_rules
-from guard._limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
 from guard._link import Link
 from guard._models import Event, Outcome, Snapshot, Verdict
 from guard._policy import Policy, faults
 from guard._protocol import Reply, Request, new_id, nothing, this_process
 from guard._turn import HOLD_MS, Place, TurnT, lease_milliseconds
 from guard._usage import Usage
+from guard.limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
 
 T = TypeVar("T")
 

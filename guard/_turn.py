@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 from guard import _state
 from guard._attempt import Attempt
 from guard._evidence import Rules
-from guard._limits import CHECKPOINT_BYTES, LEASE_SECONDS, check_amount, checked_text
 from guard._link import Link
 from guard._models import Advice, AdviceKind, Reason, Verdict
 from guard._protocol import Reply, Request, nothing, this_process
 from guard._reminders import reminder
 from guard._results import ToolResult
 from guard._usage import Usage
+from guard.limits import CHECKPOINT_BYTES, LEASE_SECONDS, check_amount, checked_text
 
 T = TypeVar("T")
 

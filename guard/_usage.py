@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from guard._limits import REPORT_DOLLARS, check_amount, checked_count
+from guard.limits import REPORT_DOLLARS, check_amount, checked_count
 
 NANODOLLARS = 10**9
 
