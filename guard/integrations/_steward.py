@@ -1,6 +1,6 @@
 """What the framework adapters share: a turn is one model call and its tools, and may span processes.
 
-An adapter reads its framework's history into a `History`, and calls `before_model` and `after_model`.
+An adapter reads its framework's history into a `History`, and calls `before_model`, then `keep` and `charge`.
 """
 
 import asyncio
@@ -151,20 +151,26 @@ class Steward:
     def _step(self, scope: Scope, run: Any, turn: Any, policy: Policy | None) -> Step:
         return Step(run.id, scope.lane, turn.reminder, turn, bool(policy and policy.max_cost))
 
-    async def after_model(
-        self, step: Step, usage: Usage | None, model: str | None, response_mark: str
-    ) -> None:
-        """Charge a response before its tools run, or before its answer is accepted."""
+    def keep(self, step: Step, response_mark: str | None) -> None:
+        """The model has responded, so this turn is the one to end when that response's results come."""
         with self._lock:
             self._open[step.run_id, step.lane, response_mark] = step
             if len(self._open) > OPEN_TURNS:
                 self._open.popitem(last=False)
+
+    async def charge(self, step: Step, usage: Usage | None, model: str | None) -> None:
+        """Charge a response before its tools run, or before its answer is accepted."""
         if usage is None:
             log.warning("a reply in run %r has no usage, so its tokens are not counted", step.run_id)
             return
         if step._needs_price and self._can_price and usage.cost is None:
             usage = usage.priced(model or "")
         await _done(step._turn.charge(usage))
+
+    async def check(self, run_id: str) -> None:
+        """Before a tool that has waited: raises `RunStopped` if the run has ended meanwhile."""
+        if verdict := (await _done(self._guard.run(run_id).snapshot())).verdict:
+            raise RunStopped(run_id, verdict)
 
     async def finish(self, run_id: str, lane: str, response_mark: str | None) -> None:
         """The agent has its final answer. Raises `RunStopped` if a stall warning stands."""

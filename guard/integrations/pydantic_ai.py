@@ -117,8 +117,13 @@ class GuardCapability(AbstractCapability[Any]):
         if run_id is None:
             return await handler(args)
         try:
+            if note and (ctx.tool_call_approved or not self._step):
+                await self._steward.awaited(self._steward.check, run_id)
             with inside_tool(run_id):
                 result = await handler(args)
+        except GuardError as error:
+            self._error = error
+            raise
         finally:
             self._raise_guard_error()
         if note and isinstance(result, ToolReturn) and result.content:
@@ -165,8 +170,9 @@ class GuardCapability(AbstractCapability[Any]):
             if attempt.usage and attempt.timestamp > self._charged_until
         ]
         self._is_awaiting_reply, self._charged_until = False, datetime.now(UTC)
+        self._steward.keep(step, name)
         for usage, model in bills:
-            await self._steward.awaited(self._steward.after_model, step, _usage(usage), model, name)
+            await self._steward.awaited(self._steward.charge, step, _usage(usage), model)
 
     def _raise_guard_error(self) -> None:
         """Another capability may have turned it into a tool's result, or into an answer."""

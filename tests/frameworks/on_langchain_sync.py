@@ -85,6 +85,10 @@ def read(path: str):
     return script.read(path)
 
 
+def deploy(path: str):
+    return script.deploy(path)
+
+
 def boom(path: str):
     try:
         script.boom(path)
@@ -103,7 +107,7 @@ class Agent:
         self.saver = InMemorySaver()
         self.guard = self.guard_class.from_url(guard_url)
         middleware = GuardMiddleware(self.guard, policy)
-        tools = [tool("read", read), tool("deploy", read), tool("boom", boom, handle_tool_error=True)]
+        tools = [tool("read", read), tool("deploy", deploy), tool("boom", boom, handle_tool_error=True)]
         self.sub_agent = create_agent(Scripted(play=model), tools, middleware=[middleware])
         self.graph = create_agent(
             Scripted(play=model, structured=structured),

@@ -63,7 +63,7 @@ def boom(path: str):
 
 @agents.function_tool(needs_approval=True)
 def deploy(path: str):
-    return script.read(path)
+    return script.deploy(path)
 
 
 class Agent:

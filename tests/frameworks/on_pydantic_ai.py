@@ -77,6 +77,10 @@ class ShowErrors(AbstractCapability):
         raise ToolFailed(repr(error))
 
 
+def deploy(path: str):
+    return script.deploy(path)
+
+
 def loaded(thread):
     return ModelMessagesTypeAdapter.validate_json(thread) if thread else None
 
@@ -109,7 +113,7 @@ class Agent:
             tools=[
                 script.read,
                 script.boom,
-                Tool(script.read, name="deploy", requires_approval=True),
+                Tool(deploy, requires_approval=True),
                 delegate,
             ],
             capabilities=[capability, ShowErrors()],

@@ -4,7 +4,7 @@ A harness module has `Agent(guard_url, model, policy=None, *, structured=False)`
 guarded in one line, whose model asks `model(seen)` for each `Reply`, and reports the name `MODEL`. Its tools:
 
     read(path)       `read` below          boom(path)              `boom` below
-    deploy(path)     `read`, once a person has approved it
+    deploy(path)     `deploy` below, once a person has approved it
     delegate(lane)   `delegate` below, with a sub-agent of the same model and guard hook
 
 With `structured`, the final text is given as structured output. An `Agent` has these blocking methods:
@@ -53,6 +53,10 @@ class Result(NamedTuple):
 def read(path):
     time.sleep(0.05 * path.startswith("slow"))  # so that parallel calls end out of order
     return f"the text of {path}"
+
+
+def deploy(path):
+    return f"{path} is deployed"
 
 
 def boom(path):

@@ -10,6 +10,7 @@ from celery import Celery
 
 from guard import Guard, Policy, RunNotFound, admin, is_reminder
 from guard.integrations import guarded
+from tests.frameworks import script
 from tests.frameworks.script import Reply, call, playing, responses, stall
 from tests.support.fleet import Fleet
 from tests.support.servers import wait_until
@@ -167,6 +168,14 @@ def test_a_wait_for_approval_pauses(agent, guard):
     assert [(entry.tool, entry.error) for entry in admin.evidence(guard.run(only(guard).id))] == [
         ("deploy", None)
     ]
+
+
+def test_an_approved_tool_does_not_run_if_the_run_was_stopped_during_the_wait(agent, guard, monkeypatch):
+    model, deployed = playing(Reply([call("deploy", "a")])), []
+    monkeypatch.setattr(script, "deploy", deployed.append)
+    waiting = agent(model).run("Go.")
+    guard.run(only(guard).id).stop()
+    assert (str(stopped(agent(model).approve, travelled(waiting))), deployed) == ("cancelled", [])
 
 
 def delegating(lane, sub_agent):

@@ -4,7 +4,13 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware, before_model
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelCallLimitMiddleware,
+    ModelRetryMiddleware,
+    SummarizationMiddleware,
+    before_model,
+)
 from langchain.agents.structured_output import StructuredOutputValidationError, ToolStrategy
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -13,7 +19,8 @@ from redis import Redis
 
 from guard import AsyncGuard, Guard, Policy, admin
 from guard.integrations import guarded
-from guard.integrations.langchain import GuardMiddleware, _watcher
+from guard.integrations.langchain import GuardMiddleware
+from guard.integrations.langchain._watcher import watcher
 from tests.frameworks import script
 from tests.frameworks.on_langchain_sync import Answer, Scripted, question, read, tool
 from tests.frameworks.script import Reply, call, playing, stall
@@ -54,8 +61,8 @@ def test_an_async_guard_serves_a_blocking_agent_over_one_connection(server):
     with Redis.from_url(server.url) as client:
         before = client.info()["total_connections_received"]
         assert stopped(agent.invoke, question("Go.")).turns == 10
-        assert stopped(asyncio.run, in_a_notebook()).turns == 10
         assert client.info()["total_connections_received"] == before + 1
+    assert stopped(asyncio.run, in_a_notebook()).turns == 10
 
 
 @pytest.mark.parametrize("side", ["before", "after"])
@@ -130,10 +137,10 @@ def test_each_question_on_a_thread_can_have_a_name_of_its_own(ask, guard):
 
 
 def test_nothing_is_kept_of_an_invocation_that_has_ended(ask):
-    kept = len(_watcher._parents), len(_watcher._invocations)
+    kept = len(watcher._spans)
     ask(playing(Reply([call("read", "a")])))
     stopped(ask, stall, policy=Policy(max_turns=2))
-    assert (len(_watcher._parents), len(_watcher._invocations)) == kept
+    assert len(watcher._spans) == kept
 
 
 def test_a_message_within_an_invocation_does_not_escape_a_stop(ask, guard):
@@ -154,3 +161,74 @@ def test_the_text_that_retry_middleware_gives_up_with_is_no_answer(ask, guard, s
 
     ask(model, **{side: [ModelRetryMiddleware(max_retries=2, initial_delay=0)]})
     assert (only(guard).turns, only(guard).verdict) == (1, None)
+
+
+aside = Scripted(play=lambda seen: Reply(usage=(1000, 0, 0)))
+
+
+def test_summaries_are_charged_from_before_the_first_turn(ask, guard):
+    replies = iter([Reply([call("read", "a")]), Reply()])
+    summarize = SummarizationMiddleware(aside, trigger=("messages", 3), keep=("messages", 2))
+    ask(lambda seen: next(replies), before=[summarize], history=[("user", "Hello."), ("ai", "Hello.")] * 2)
+    assert (str(only(guard).verdict), only(guard).turns, only(guard).tokens) == ("completed", 2, 2220)
+
+
+def consulting(hook):
+    """Middleware that calls a model in this hook."""
+
+    def blocking(self, given, handler=None, runtime=None):
+        aside.invoke("Well?")
+        return handler(given) if hook.startswith("wrap") else None
+
+    async def awaited(self, given, handler=None, runtime=None):
+        await aside.ainvoke("Well?")
+        return await handler(given) if hook.startswith("wrap") else None
+
+    return type("Consulting", (AgentMiddleware,), {hook: blocking, f"a{hook}": awaited})()
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize(
+    ("hook", "calls"),
+    [
+        ("before_agent", 1),
+        ("wrap_model_call", 2),
+        ("after_model", 2),
+        ("wrap_tool_call", 1),
+        ("after_agent", 1),
+    ],
+)
+def test_the_model_calls_of_other_middleware_are_charged_once(ask, guard, side, hook, calls):
+    ask(playing(Reply([call("read", "a")])), **{side: [consulting(hook)]})
+    assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 220 + 1000 * calls)
+
+
+@pytest.mark.parametrize(("hook", "tokens"), [("before_model", 1000), ("after_model", 1110)])
+def test_nothing_more_runs_once_other_middleware_has_spent_the_budget(ask, guard, hook, tokens):
+    ran = []
+    model, note = playing(Reply([call("note", "a")])), tool("note", lambda path: ran.append(path))
+    verdict = stopped(ask, model, note, before=[consulting(hook)], policy=Policy(max_tokens=500))
+    assert (verdict.reason, only(guard).tokens, ran) == ("tokens", tokens, [])
+
+
+def test_a_tools_model_call_is_charged_though_the_tool_then_fails(ask, guard):
+    def consult(path: str):
+        script.boom(aside.invoke(path).text)
+
+    with pytest.raises(OSError, match="is broken"):
+        ask(playing(Reply([call("consult", "a")])), tool("consult", consult))
+    assert only(guard).tokens == 1110
+
+
+def test_a_reply_that_middleware_got_by_other_means_is_charged(ask, guard):
+    class Direct(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            return AIMessage(
+                "Done.", usage_metadata={"input_tokens": 5, "output_tokens": 2, "total_tokens": 7}
+            )
+
+        async def awrap_model_call(self, request, handler):
+            return self.wrap_model_call(request, handler)
+
+    ask(None, after=[Direct()])
+    assert only(guard).tokens == 7

@@ -6,6 +6,7 @@ import pytest
 from pydantic_ai import (
     Agent,
     AgentRunResult,
+    ApprovalRequired,
     ModelResponse,
     ModelRetry,
     RunContext,
@@ -14,7 +15,12 @@ from pydantic_ai import (
     UsageLimitExceeded,
     UsageLimits,
 )
-from pydantic_ai.capabilities import AbstractCapability, ModelFallback, ProcessHistory
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    HandleDeferredToolCalls,
+    ModelFallback,
+    ProcessHistory,
+)
 from pydantic_ai.models.fallback import FallbackModel
 
 from guard import Guard, Policy, RunStopped, admin
@@ -201,3 +207,19 @@ def test_an_enqueued_message_does_not_escape_a_stop(agent, guard):
         ctx.enqueue("Keep going.")
 
     assert str(stopped(ask, agent(once, tool=interject))) == "cancelled"
+
+
+def test_a_tool_approved_within_the_invocation_does_not_outlive_a_stop(agent, guard):
+    deployed = []
+
+    def deploy(ctx: RunContext, path):
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        deployed.append(path)
+
+    def approve(ctx, requests):
+        guard.run(only(guard).id).stop()
+        return requests.build_results(approve_all=True)
+
+    worker = agent(once, HandleDeferredToolCalls(approve), Apologize(), tool=deploy)
+    assert (str(stopped(ask, worker)), deployed) == ("cancelled", [])

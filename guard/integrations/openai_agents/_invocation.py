@@ -118,10 +118,11 @@ class Invocation(RunHooks[Any]):
         usage = Usage(max(prompt - read - written, 0), output, read, written) if any(counts) else None
         model = self._config.model or agent.model or get_default_model()
         name = model if isinstance(model, str) else getattr(model, "model", None)
-        await self._steward.awaited(self._steward.after_model, self._step, usage, name, self._memo.mark)
+        await self._steward.awaited(self._steward.charge, self._step, usage, name)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
-        self._memo.note_response(response.to_input_items())
+        assert self._step, "a reply to a request that was never admitted"
+        self._steward.keep(self._step, self._memo.note_response(response.to_input_items()))
         await self._charge(_counts(response.usage), agent)
         await self._hooks.on_llm_end(context, agent, response)
 
@@ -145,6 +146,8 @@ class Invocation(RunHooks[Any]):
         await self._hooks.on_llm_start(context, *arguments, **named)
 
     async def on_tool_start(self, *arguments: Any, **named: Any) -> None:
+        if self._memo.run_id and not self._step:  # an earlier invocation called it
+            await self._steward.awaited(self._steward.check, self._memo.run_id)
         await self._hooks.on_tool_start(*arguments, **named)
 
     async def on_tool_end(self, *arguments: Any, **named: Any) -> None:

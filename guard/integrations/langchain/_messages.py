@@ -1,0 +1,100 @@
+"""Reads LangChain's messages, and stamps each reply with its place in a run."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from guard import ToolResult, Usage, is_reminder
+from guard.integrations._scope import Scope, current_scope
+from guard.integrations._steward import History, Step, mark
+
+STAMP = "turnguard"
+"""The key in a response's metadata, which is checkpointed with it and never sent to a provider."""
+
+Bill = tuple[Usage | None, str | None]
+"""What a reply spent, and the name of its model."""
+
+
+def tail(messages: Sequence[BaseMessage]) -> tuple[AIMessage, Sequence[BaseMessage]]:
+    """The last response, empty if there is none, and the messages after it."""
+    for index in reversed(range(len(messages))):
+        if isinstance(reply := messages[index], AIMessage):
+            return reply, messages[index + 1 :]
+    return AIMessage(""), ()
+
+
+def add_stamp(messages: Sequence[BaseMessage], step: Step, position: int, is_structured: bool) -> str:
+    """Stamp the reply among a model call's `messages`, and return its mark."""
+    reply, rest = tail(messages)
+    name = mark(position, [reply.id or "", *(call["id"] or "" for call in reply.tool_calls)])
+    stamp: dict[str, Any] = {"run": step.run_id, "lane": step.lane, "mark": name}
+    if rest and not is_structured:
+        stamp["refused"] = list(_outcomes(rest))  # structured output that did not fit its schema
+    reply.response_metadata = {**reply.response_metadata, STAMP: stamp}
+    return name
+
+
+def stamp_of(reply: AIMessage) -> dict[str, Any] | None:
+    return reply.response_metadata.get(STAMP)
+
+
+def situation(messages: Sequence[BaseMessage]) -> tuple[Scope, str | None, History]:
+    scope, (reply, rest) = current_scope(), tail(messages)
+    stamp = stamp_of(reply)
+    if not stamp or (scope.run_id and (scope.run_id, scope.lane) != (stamp["run"], stamp["lane"])):
+        return scope, None, History()
+    is_steered = any(isinstance(each, HumanMessage) and not is_reminder(each.content) for each in rest)
+    results = list(_results(reply, _outcomes(rest), stamp.get("refused", ())))
+    return scope._replace(lane=stamp["lane"]), stamp["run"], History(stamp["mark"], results, is_steered)
+
+
+def _outcomes(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMessage]:
+    return {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
+
+
+def _results(
+    reply: AIMessage, outcomes: dict[str | None, ToolMessage], refused: Sequence[str]
+) -> Iterator[ToolResult]:
+    for call in reply.tool_calls:
+        if outcome := outcomes.get(call["id"]):
+            code = "invalid_arguments" if call["id"] in refused else _code(call["name"], outcome)
+            yield ToolResult(call["name"], call["args"], outcome.content, code)
+    for unparsed in reply.invalid_tool_calls:
+        yield ToolResult(unparsed.get("name") or "", unparsed.get("args"), None, "invalid_arguments")
+
+
+def _code(tool: str, outcome: ToolMessage) -> str | None:
+    """LangChain tells its own refusals from a tool's errors by their wording alone."""
+    if outcome.status != "error":
+        return None
+    if outcome.text.startswith(f"Error: {tool} is not a valid tool"):
+        return "unknown_tool"
+    if outcome.text.startswith(f"Error invoking tool '{tool}' with kwargs"):
+        return "invalid_arguments"
+    return "tool_error"
+
+
+def bill(reply: AIMessage) -> Bill:
+    return _usage(reply), reply.response_metadata.get("model_name") or reply.response_metadata.get("model")
+
+
+def _usage(reply: AIMessage) -> Usage | None:
+    """LangChain counts cached tokens inside its input figure, and names them by tier or by lifetime."""
+    if not (usage := reply.usage_metadata):
+        return None
+    details: dict[str, Any] = {kind: n for kind, n in (usage.get("input_token_details") or {}).items() if n}
+    read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
+    written = details.get("cache_creation") or sum(n for k, n in details.items() if k.startswith("ephemeral"))
+    return Usage(max(0, usage["input_tokens"] - read - written), usage["output_tokens"], read, written)
+
+
+def answered(messages: Sequence[BaseMessage]) -> tuple[str, str, str] | None:
+    """The run, lane and mark to finish, unless the agent ended without an answer from its model or a tool."""
+    reply, rest = tail(messages)
+    stamp = stamp_of(reply)
+    if not stamp or (reply.invalid_tool_calls and not reply.tool_calls):
+        return None
+    if not reply.usage_metadata and reply.text.startswith("Model call failed after "):
+        return None  # `ModelRetryMiddleware` gave up
+    return None if rest and not _outcomes(rest) else (stamp["run"], stamp["lane"], stamp["mark"])

@@ -1,0 +1,116 @@
+"""The hooks around each model call, each tool and the agent's end, blocking and async."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import HumanMessage
+
+from guard import AsyncGuard, Guard, GuardError, Policy
+from guard.integrations._scope import inside_tool
+from guard.integrations._steward import Steward
+from guard.integrations.langchain._messages import Bill, add_stamp, answered, bill, situation, stamp_of, tail
+from guard.integrations.langchain._watcher import Invocation, watcher
+
+
+class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Makes each model call and its tools a turn. One instance serves any number of runs at once."""
+
+    def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None = None) -> None:
+        self._steward = Steward(guard, policy)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        invocation = watcher.invocation(self._steward)
+        reminders = self._steward.blocking(self._admit, invocation, request)
+        response = handler(request.override(messages=[*request.messages, *reminders]))
+        if unseen := _unseen_bill(invocation, response):
+            self._steward.blocking(invocation.charge, unseen)
+        self._accept(invocation, request, response)
+        return ModelResponse([*reminders, *response.result], response.structured_response)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        invocation = watcher.invocation(self._steward)
+        reminders = await self._steward.awaited(self._admit, invocation, request)
+        response = await handler(request.override(messages=[*request.messages, *reminders]))
+        if unseen := _unseen_bill(invocation, response):
+            await self._steward.awaited(invocation.charge, unseen)
+        self._accept(invocation, request, response)
+        return ModelResponse([*reminders, *response.result], response.structured_response)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        run_id, has_waited = self._before_tool(request)
+        if has_waited:
+            self._steward.blocking(self._steward.check, run_id)
+        with inside_tool(run_id) if run_id else nullcontext():
+            return handler(request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        run_id, has_waited = self._before_tool(request)
+        if has_waited:
+            await self._steward.awaited(self._steward.check, run_id)
+        with inside_tool(run_id) if run_id else nullcontext():
+            return await handler(request)
+
+    # Only here is an answer final: other middleware can send it back, and a tool can return it directly.
+    def after_agent(self, state: Any, runtime: Any) -> None:
+        self._steward.blocking(self._finish, state)
+
+    async def aafter_agent(self, state: Any, runtime: Any) -> None:
+        await self._steward.awaited(self._finish, state)
+
+    async def _admit(self, invocation: Invocation, request: ModelRequest[Any]) -> list[HumanMessage]:
+        """Returns the turn's reminder, if it has one."""
+        invocation.error = None
+        try:
+            if invocation.step and invocation.is_unanswered:  # middleware around ours is retrying
+                step = await self._steward.again(invocation.step)
+            else:
+                found = situation(request.state["messages"])
+                step = await self._steward.before_model(*found, is_first=not invocation.place)
+        except GuardError as error:
+            invocation.error = error
+            raise
+        invocation.step, invocation.place, invocation.is_unanswered = step, (step.run_id, step.lane), True
+        await invocation.charge(*watcher.take_bills())
+        invocation.raise_guard_error()
+        invocation.charged.clear()
+        return [HumanMessage(step.reminder)] if step.reminder else []
+
+    def _accept(
+        self, invocation: Invocation, request: ModelRequest[Any], response: ModelResponse[Any]
+    ) -> None:
+        invocation.raise_guard_error()
+        assert invocation.step, "a reply to a request that was never admitted"
+        position, is_structured = len(request.state["messages"]), response.structured_response is not None
+        name = add_stamp(response.result, invocation.step, position, is_structured)
+        self._steward.keep(invocation.step, name)
+        invocation.is_unanswered = False
+
+    def _before_tool(self, request: ToolCallRequest) -> tuple[str | None, bool]:
+        """The run that called it, and whether that was in an earlier invocation."""
+        if not (stamp := stamp_of(tail(request.state["messages"])[0])):
+            return None, False
+        invocation = watcher.invocation(self._steward)
+        invocation.raise_guard_error()
+        invocation.place = stamp["run"], stamp["lane"]
+        return stamp["run"], not invocation.step
+
+    async def _finish(self, state: Any) -> None:
+        watcher.invocation(self._steward).raise_guard_error()
+        if place := answered(state["messages"]):
+            await self._steward.finish(*place)
+
+
+def _unseen_bill(invocation: Invocation, response: ModelResponse[Any]) -> Bill | None:
+    """The watcher has charged the reply, unless middleware got it by other means than a LangChain model."""
+    usage, model = bill(tail(response.result)[0])
+    return None if usage in invocation.charged else (usage, model)
