@@ -8,6 +8,7 @@ import pytest
 from guard import AsyncGuard, Guard, GuardUnavailable, Policy, admin, is_reminder
 from guard.integrations import guarded
 from guard.integrations.openai_agents import GuardedRunner
+from tests.frameworks import script
 from tests.frameworks.on_openai_agents import Model, boom, deploy, read, seen
 from tests.frameworks.script import Reply, call, playing, responses, stall
 from tests.support.turns import stopped
@@ -25,6 +26,11 @@ def guard(server):
 
 def agent(model, *tools, name="worker", **options):
     return agents.Agent(name, model=Model(model), tools=[read, boom, deploy, *tools], **options)
+
+
+async def streamed(runner, *arguments):
+    async for _ in runner.run_streamed(*arguments).stream_events():
+        pass
 
 
 def summary(guard):
@@ -92,15 +98,93 @@ def test_the_sdks_max_turns_applies_only_if_given(guard):
     assert stopped(runner.run_sync, busy, "Go.").turns == 12
 
 
-def test_an_agent_used_as_a_tool_is_charged_and_held_to_the_budget(guard):
-    def lead(model):
-        tool = agent(model).as_tool("ask", "Ask.")
-        return agent(playing(Reply([("ask", {"input": "sub"})])), tool)
+ASK = "ask", {"input": "sub"}
 
-    GuardedRunner(guard).run_sync(lead(playing(Reply([call("read", "a")]))), "Go.")
-    assert summary(guard) == ("completed", 2, 440)
-    verdict = stopped(GuardedRunner(guard, Policy(max_tokens=400)).run_sync, lead(stall), "Go.")
+
+def lead(sub_agent, *replies, **options):
+    return agent(playing(*replies or [Reply([ASK])]), sub_agent.as_tool("ask", "Ask.", **options))
+
+
+def lanes(guard):
+    [run] = guard.runs()
+    return {name: lane.turn for name, lane in run.lanes.items()}
+
+
+def test_an_agent_used_as_a_tool_is_charged_and_held_to_the_budget(guard):
+    GuardedRunner(guard).run_sync(lead(agent(playing(Reply([call("read", "a")])))), "Go.")
+    assert (summary(guard), lanes(guard)) == (("completed", 4, 440), {"main": 2, "main/ask": 2})
+    verdict = stopped(GuardedRunner(guard, Policy(max_tokens=400)).run_sync, lead(agent(stall)), "Go.")
     assert (verdict.reason, verdict.tokens) == ("tokens", 440)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"max_turns": 30}, {"max_turns": 30, "failure_error_function": None}, {"on_stream": lambda _: None}],
+)
+def test_an_agent_used_as_a_tool_is_reminded_and_its_stall_stops_the_run(guard, options):
+    sent = []
+    stalling = lead(agent(lambda seen: sent.append(seen) or stall(seen)), **options)
+    verdict = stopped(GuardedRunner(guard).run_sync, stalling, "Go.")
+    assert (str(verdict), verdict.lane, summary(guard)[1:]) == ("stuck/no_progress", "main/ask", (11, 1210))
+    assert [number for number, seen in enumerate(sent, 1) if is_reminder(seen[-1].text)] == [6, 7]
+    assert sum(is_reminder(message.text) for message in sent[-1]) == 2
+
+
+def test_the_failures_of_an_agent_used_as_a_tool_have_their_causes(guard):
+    def failing(*paths):
+        return lead(
+            agent(playing(*(Reply([call("boom", path)]) for path in paths), Reply([call("read", "a")])))
+        )
+
+    assert GuardedRunner(guard).run_sync(failing("a", "b", "c"), "Go.").final_output == "Done."
+    verdict = stopped(GuardedRunner(guard).run_sync, failing("a", "a", "a"), "Go.")
+    assert (verdict.reason, verdict.lane) == ("repeated_root_cause", "main/ask")
+
+
+def test_the_failure_of_the_tool_itself_is_its_callers(guard):
+    with guarded("ticket"):
+        GuardedRunner(guard).run_sync(lead(agent(stall), max_turns=1), "Go.")
+    assert [(entry.tool, entry.error) for entry in admin.evidence(guard.run("ticket"))] == [
+        ("ask", "tool_error")
+    ]
+
+
+def test_parallel_and_later_calls_of_an_agent_may_read_the_same(guard):
+    reader = agent(playing(*(Reply([call("read", path)]) for path in "abcde")))
+    GuardedRunner(guard).run_sync(lead(reader, Reply([ASK] * 2), Reply([ASK])), "Go.")
+    assert (summary(guard)[0], lanes(guard)) == ("completed", {"main": 3, "main/ask": 12, "main/ask#2": 6})
+
+
+def test_an_agent_two_tools_deep_is_charged_and_stays_out_of_its_callers_lane(guard):
+    deepest = agent(playing(*(Reply([call("read", path)]) for path in "abc")))
+    GuardedRunner(guard).run_sync(lead(lead(deepest, Reply([("ask", {"input": "deeper"})]))), "Go.")
+    assert (summary(guard), lanes(guard)) == (("completed", 4, 880), {"main": 2, "main/ask": 2})
+
+
+def test_an_agent_used_as_a_tool_is_watched_across_a_handoff(guard):
+    first = agent(playing(Reply([("transfer_to_expert", {})])), handoffs=[agent(stall, name="expert")])
+    assert stopped(GuardedRunner(guard).run_sync, lead(first), "Go.").lane == "main/ask"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_an_approval_inside_an_agent_used_as_a_tool(guard, monkeypatch, is_stopped, stream):
+    worker, deployed = lead(agent(playing(Reply([call("deploy", "a")])))), []
+    monkeypatch.setattr(script, "deploy", deployed.append)
+    with guarded("ticket"):
+        saved = GuardedRunner(guard).run_sync(worker, "Go.").to_state().to_string()
+
+    async def resume():
+        state = await agents.RunState.from_string(worker, saved)
+        state.approve(*state.get_interruptions())
+        await (streamed if stream else GuardedRunner.run)(GuardedRunner(guard), worker, state)
+
+    if is_stopped:
+        guard.run("ticket").stop()
+        assert (str(stopped(asyncio.run, resume())), deployed) == ("cancelled", [])
+    else:
+        asyncio.run(resume())
+        assert (summary(guard), deployed) == (("completed", 3, 440), ["a"])
 
 
 @pytest.mark.parametrize("options", [{}, {"failure_error_function": None}])
@@ -113,14 +197,9 @@ def test_a_guards_error_in_a_tool_reaches_the_caller_as_itself(guard, options, b
     def nested():
         raise error
 
-    async def streamed(*arguments):
-        async for _ in runner.run_streamed(*arguments).stream_events():
-            pass
-
-    runner = GuardedRunner(guard)
     worker = agent(playing(Reply([("nested", {})])), nested, tool_use_behavior=behaviour)
     with pytest.raises(GuardUnavailable) as raised:
-        asyncio.run((streamed if stream else runner.run)(worker, "Go."))
+        asyncio.run((streamed if stream else GuardedRunner.run)(GuardedRunner(guard), worker, "Go."))
     assert (raised.value, summary(guard)) == (error, (None, 1, 110))
 
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from operator import add, sub
 from typing import Any
 
@@ -12,10 +13,12 @@ from agents import Agent, RunConfig, RunContextWrapper, RunHooks, RunResult, Run
 from agents.lifecycle import RunHooksBase
 from agents.models import get_default_model
 from agents.run_config import CallModelData
+from agents.tool_context import ToolContext
 
 from guard import GuardError, Usage
 from guard.integrations._scope import current_scope, inside_tool
 from guard.integrations._steward import Step, Steward
+from guard.integrations.openai_agents._agent_tool import AgentTool, is_agent
 from guard.integrations.openai_agents._memo import Memo
 
 Context = RunContextWrapper[Any]
@@ -29,7 +32,7 @@ class Invocation(RunHooks[Any]):
             raise TypeError(f"hooks must be RunHooks, not {type(self._hooks).__name__}")
         config = options.get("run_config") or {}
         self._config: RunConfig = RunConfig(**config) if isinstance(config, dict) else config
-        ours = replace(self._config, call_model_input_filter=self._admit, tool_error_formatter=self._failed)
+        ours = self._guarded(self._config)
         self.options: dict[str, Any] = {"max_turns": None, **options, "hooks": self, "run_config": ours}
 
         self._session = options.get("session")
@@ -42,6 +45,13 @@ class Invocation(RunHooks[Any]):
         self._context: Context | None = None
         self._error: GuardError | None = None
         self._has_answer = False
+        self._agent_tools: dict[str, AgentTool] = {}
+        """Those that are running, by call id."""
+
+    def run_to_check(self) -> str | None:
+        """If an agent used as a tool has waited for approval, no hook comes before the approved tool."""
+        waiting = self._state.get_interruptions() if self._state else ()
+        return self._memo.run_id if any(each.call_id not in self._memo.calls for each in waiting) else None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -79,10 +89,14 @@ class Invocation(RunHooks[Any]):
             result.final_output = None
             raise
 
-    async def _admit(self, data: CallModelData[Any]) -> Any:
+    def _guarded(self, config: RunConfig, tool: AgentTool | None = None) -> RunConfig:
+        admit, failed = partial(self._admit, tool=tool), partial(self._failed, tool=tool)
+        return replace(config, call_model_input_filter=admit, tool_error_formatter=failed)
+
+    async def _admit(self, data: CallModelData[Any], tool: AgentTool | None) -> Any:
         await self._catch_up()
         sent, memo, steward = data.model_data, self._memo, self._steward
-        if data.agent is self._agent:
+        if data.agent is self._agent and not tool:
             self._has_answer = False
             step = await steward.awaited(
                 steward.before_model, self._scope, memo.run_id, memo.read(sent.input), not self._step
@@ -92,15 +106,18 @@ class Invocation(RunHooks[Any]):
             if (added := memo.note_reminder(sent.input, step.reminder)) and self._session is not None:
                 await self._session.add_items(added)
             sent = replace(sent, input=memo.reminded(sent.input))
-        else:  # `Agent.as_tool` inherits the run config, but not the hooks
+        else:  # an agent used as a tool inherits the run config, but not the hooks
             self._tool_agent = data.agent
+            if tool:
+                sent = replace(sent, input=await tool.admit(sent.input))
         return await _ask(self._config.call_model_input_filter, replace(data, model_data=sent), sent)
 
-    async def _failed(self, failure: agents.ToolErrorFormatterArgs[Any]) -> Any:
+    async def _failed(self, failure: agents.ToolErrorFormatterArgs[Any], tool: AgentTool | None) -> Any:
         if isinstance(failure.error, GuardError):
             self._error = failure.error  # the SDK would swallow it here
             return None
-        self._memo.note_failure(failure)
+        memo = tool.memo if tool and failure.call_id not in self._agent_tools else self._memo
+        memo.note_failure(failure)
         return await _ask(self._config.tool_error_formatter, failure, None)
 
     async def _catch_up(self) -> None:
@@ -145,13 +162,25 @@ class Invocation(RunHooks[Any]):
         self._context = context
         await self._hooks.on_llm_start(context, *arguments, **named)
 
-    async def on_tool_start(self, *arguments: Any, **named: Any) -> None:
-        if self._memo.run_id and not self._step:  # an earlier invocation called it
-            await self._steward.awaited(self._steward.check, self._memo.run_id)
-        await self._hooks.on_tool_start(*arguments, **named)
+    async def on_tool_start(self, context: Context, agent: Agent[Any], tool: agents.Tool) -> None:
+        if run_id := self._memo.run_id:
+            if not self._step:  # an earlier invocation called it
+                await self._steward.awaited(self._steward.check, run_id)
+            if (
+                isinstance(context, ToolContext)
+                and context.tool_call_id in self._memo.calls
+                and is_agent(tool)
+            ):
+                lane = self._memo.lane_of(context.tool_call_id)
+                watch = self._agent_tools[context.tool_call_id] = AgentTool(self._steward, run_id, lane)
+                context.run_config = self._guarded(context.run_config or self._config, watch)
+        await self._hooks.on_tool_start(context, agent, tool)
 
-    async def on_tool_end(self, *arguments: Any, **named: Any) -> None:
-        await self._hooks.on_tool_end(*arguments, **named)
+    async def on_tool_end(self, context: Context, *arguments: Any, **named: Any) -> None:
+        if isinstance(context, ToolContext) and (tool := self._agent_tools.pop(context.tool_call_id, None)):
+            await self._catch_up()
+            await tool.finish()
+        await self._hooks.on_tool_end(context, *arguments, **named)
 
 
 def _counts(usage: agents.Usage) -> tuple[int, ...]:

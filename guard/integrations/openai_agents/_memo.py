@@ -55,6 +55,12 @@ class Memo(BaseModel):
         cause = f"{type(failure.error).__name__}: {failure.error}".encode(errors="backslashreplace")
         self.failures[failure.call_id] = code or failure.kind, blake2b(cause, digest_size=8).hexdigest()
 
+    def lane_of(self, call_id: str) -> str:
+        """For an agent used as a tool. Calls of it that run at the same time get a lane each."""
+        tool = self.calls[call_id][0]
+        place = [each for each, (name, _) in self.calls.items() if name == tool].index(call_id)
+        return f"{self.lane}/{tool}" + (f"#{place + 1}" if place else "")
+
     def read(self, items: Sequence[Any]) -> History:
         start = len(items)
         while start and (_is_output(items[start - 1]) or _is_prompt(items[start - 1])):

@@ -22,6 +22,8 @@ class GuardedRunner:
 
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         invocation = Invocation(self._steward, starting_agent, input, options)
+        if run_id := invocation.run_to_check():
+            await self._steward.awaited(self._steward.check, run_id)
         with invocation.running():
             result = await Runner.run(starting_agent, input, **invocation.options)
         invocation.attach(result)
@@ -29,7 +31,7 @@ class GuardedRunner:
         return result
 
     def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
-        invocation = Invocation(self._steward, starting_agent, input, options)
+        invocation = self._checked(starting_agent, input, options)
         with invocation.running():
             result = Runner.run_sync(starting_agent, input, **invocation.options)
         invocation.attach(result)
@@ -39,7 +41,7 @@ class GuardedRunner:
 
     def run_streamed(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResultStreaming:
         """The guard's errors come from `stream_events()`, and the answer is judged as that ends."""
-        invocation = Invocation(self._steward, starting_agent, input, options)
+        invocation = self._checked(starting_agent, input, options)
         with invocation.running():
             result = Runner.run_streamed(starting_agent, input, **invocation.options)
         invocation.attach(result)
@@ -54,3 +56,10 @@ class GuardedRunner:
 
         result.stream_events = stream_events  # type: ignore[method-assign]
         return result
+
+    def _checked(self, agent: Agent[Any], input: Input, options: dict[str, Any]) -> Invocation:
+        """Blocks even for a stream, which starts as soon as its event loop is free."""
+        invocation = Invocation(self._steward, agent, input, options)
+        if run_id := invocation.run_to_check():
+            self._steward.blocking(self._steward.check, run_id)
+        return invocation

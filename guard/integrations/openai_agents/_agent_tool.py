@@ -1,0 +1,47 @@
+"""Watches one call of an `Agent.as_tool()`, in a lane of its own.
+
+That agent inherits the run config but no hooks, so all is read from the input of its model calls.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agents.tool import FunctionTool, Tool, ToolOriginType, get_function_tool_origin
+
+from guard.integrations._scope import Scope
+from guard.integrations._steward import Step, Steward
+from guard.integrations.openai_agents._memo import Memo
+
+
+def is_agent(tool: Tool) -> bool:
+    origin = get_function_tool_origin(tool) if isinstance(tool, FunctionTool) else None
+    return origin is not None and origin.type == ToolOriginType.AGENT_AS_TOOL
+
+
+class AgentTool:
+    def __init__(self, steward: Steward, run_id: str, lane: str) -> None:
+        self._steward, self._scope = steward, Scope(run_id, lane=lane)
+        self.memo = Memo()
+        self._step: Step | None = None
+        self._seen: Sequence[Any] = ()
+
+    async def admit(self, items: list[Any]) -> list[Any]:
+        """The input with its reminders."""
+        steward, memo, known = self._steward, self.memo, len(self._seen)
+        if self._step:
+            if len(items) <= known or items[:known] != self._seen:
+                return items  # of an agent that this one uses as a tool, or rewritten by a handoff
+            failures = memo.failures
+            steward.keep(self._step, memo.note_response(items[known:]))
+            memo.failures = failures
+        self._seen = list(items)
+        self._step = await steward.awaited(steward.before_model, self._scope, None, memo.read(items), False)
+        memo.failures = {}
+        memo.note_reminder(items, self._step.reminder)
+        return memo.reminded(items)
+
+    async def finish(self) -> None:
+        """It has answered or failed. Under a stall warning, either stops the run."""
+        if step := self._step:
+            self._steward.keep(step, None)
+            await self._steward.awaited(self._steward.finish, step.run_id, step.lane, None)
