@@ -5,13 +5,12 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import partial
-from operator import itemgetter
+from functools import lru_cache, partial
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -37,7 +36,13 @@ pack = partial(ormsgpack.packb, option=PACKING)
 # Only these are trusted to show their whole value; a DataFrame's text, say, is cut short.
 _SHOWN_WHOLE = (date, time, timedelta, Decimal, Fraction, complex, UUID, PurePath, AnyUrl, range, type)
 _SEQUENCES = (list, tuple, deque)
-_ANY_CONTAINER = (*_SEQUENCES, Mapping, Set, BaseModel, SimpleNamespace)
+_ALWAYS_PLAIN = frozenset({type(None), bool, float})
+_LEAST_INT, _MOST_INT = -(2**63), 2**64 - 1
+
+_Contents = Iterator[object] | dict[Any, object]
+"""A container's parts, or a copy of its fields."""
+_Closed = tuple[object, int, int]
+"""A container's plain form, its height, and its weight: the number of parts at all depths."""
 
 
 class Omissions(NamedTuple):
@@ -69,7 +74,7 @@ def plain_leaf(value: object) -> object:
     """For the packer, so that one date among a million rows does not cost a walk."""
     if isinstance(value, Enum):
         return plain(value, NO_OMISSIONS)
-    if _is_container(value):
+    if _reader(type(value)):
         raise TypeError("it may hide a cycle")
     return _leaf(value, NO_OMISSIONS)
 
@@ -77,84 +82,107 @@ def plain_leaf(value: object) -> object:
 class _Frame:
     """A container on the way down, collecting the plain forms of its parts."""
 
-    __slots__ = ("done", "height", "keys", "parts", "source", "weight")
+    __slots__ = ("below", "done", "height", "keys", "parts", "source")
 
     def __init__(self, source: object, parts: Iterator[object], keys: list[str] | None = None) -> None:
         self.source, self.parts, self.keys = source, parts, keys
         self.done: list[object] = []
-        self.height = self.weight = 1
+        self.height, self.below = 1, 0
 
-    def take(self, form: object, height: int, weight: int) -> None:
+    def take(self, closed: _Closed) -> None:
+        form, height, weight = closed
         self.done.append(form)
-        self.height = max(self.height, height + 1)
-        self.weight += weight
+        self.below += weight
+        if height >= self.height:
+            self.height = height + 1
 
-    def close(self) -> tuple[object, int, int]:
+    def close(self) -> _Closed:
         form: object = self.done
         if self.keys is not None:
             form = dict(zip(self.keys, self.done, strict=True))
         elif not isinstance(self.source, _SEQUENCES):
             form = _tagged("unordered", b"".join(sorted(map(pack, self.done))))
-        if self.height >= MOST_DEPTH or (self.weight > _MOST_WEIGHT and self.height > 2):
-            return _tagged("folded", pack(form)), 0, 1
-        return form, self.height, self.weight
+        weight = len(self.done) + self.below
+        if self.height >= MOST_DEPTH or (weight >= _MOST_WEIGHT and self.height > 2):
+            return _tagged("folded", pack(form)), 0, 0
+        return form, self.height, weight
 
 
 def _walk(root: object, omissions: Omissions) -> object:
     stack = [_Frame([], iter([root]))]
     open_at: dict[int, int] = {}
-    closed: dict[int, tuple[object, int, int]] = {}
+    closed: dict[int, _Closed] = {}
     alive = []  # an id is unique only while its object lives
+    omitted, masks = omissions
     while True:
         frame = stack[-1]
+        done = frame.done
+        part: Any
         for part in frame.parts:
+            # Most parts are plain already, and are spared any call.
+            kind = type(part)
+            if kind is str:
+                if part.isascii() and not masks and not (omitted and ("{" in part or "[" in part)):
+                    done.append(part)
+                    continue
+            elif kind in _ALWAYS_PLAIN or (kind is int and _LEAST_INT <= part <= _MOST_INT):
+                done.append(part)
+                continue
             while isinstance(part, Enum):
                 part = part.value
-            if omissions.keys and isinstance(part, str) and part.lstrip()[:1] in ("{", "["):
+            if omitted and isinstance(part, str) and part.lstrip()[:1] in ("{", "["):
                 part = parsed(part)
-            if not _is_container(part):
-                frame.done.append(_leaf(part, omissions))
-                frame.weight += 1
-            elif id(part) in closed:
-                frame.take(*closed[id(part)])
-            elif id(part) in open_at:
-                frame.done.append(_tagged("cycle", b"%d" % (len(stack) - open_at[id(part)])))
+            if not (read := _reader(part.__class__)):
+                done.append(_leaf(part, omissions))
+            elif (identity := id(part)) in closed:
+                frame.take(closed[identity])
+            elif identity in open_at:
+                done.append(_tagged("cycle", b"%d" % (len(stack) - open_at[identity])))
             else:
                 alive.append(part)
-                open_at[id(part)] = len(stack)
-                stack.append(_open(part, omissions))
+                open_at[identity] = len(stack)
+                stack.append(_open(part, read(part), omitted))
                 break
         else:
-            if len(stack) == 1:
-                return frame.done[0]
-            closed[id(frame.source)] = stack.pop().close()
-            stack[-1].take(*closed[id(frame.source)])
+            stack.pop()
+            if not stack:
+                return done[0]
+            closed[id(frame.source)] = result = frame.close()
+            stack[-1].take(result)
 
 
-def _is_container(value: object) -> bool:
-    if value is None or isinstance(value, str | int | float | type):
-        return False
-    return isinstance(value, _ANY_CONTAINER) or dataclasses.is_dataclass(value)
+@lru_cache(1024)
+def _reader(kind: type) -> Callable[[Any], _Contents] | None:
+    """What takes a container of this class apart; `None` if it is no container."""
+    if issubclass(kind, str | int | float | type):
+        return None
+    if issubclass(kind, (*_SEQUENCES, Set)):
+        return iter
+    if kind is dict:
+        return dict.copy
+    if issubclass(kind, Mapping):
+        return lambda mapping: dict(mapping.items())
+    if issubclass(kind, BaseModel):
+        return lambda model: dict(BaseModel.__iter__(model))
+    if issubclass(kind, SimpleNamespace):
+        return lambda namespace: dict(vars(namespace))
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+        return lambda record: {name: getattr(record, name) for name in names}
+    return None
 
 
-def _open(container: Any, omissions: Omissions) -> _Frame:
-    if isinstance(container, (*_SEQUENCES, Set)):
-        return _Frame(container, iter(container))
-    items = [item for item in _items(container) if item[0] not in omissions.keys]
-    if all(isinstance(key, str) and _is_encodable(key) for key, _ in items):
-        items.sort(key=itemgetter(0))  # a cycle must be met at the same place, whatever the order of keys
-        return _Frame(container, map(itemgetter(1), items), [str.__str__(key) for key, _ in items])
-    return _Frame(container, iter(items))
-
-
-def _items(record: Any) -> Iterator[tuple[Any, object]]:
-    if isinstance(record, Mapping):
-        return iter(record.items())
-    if isinstance(record, BaseModel):
-        return BaseModel.__iter__(record)
-    if isinstance(record, SimpleNamespace):
-        return iter(vars(record).items())
-    return ((field.name, getattr(record, field.name)) for field in dataclasses.fields(record))
+def _open(container: object, contents: _Contents, omitted: frozenset[str]) -> _Frame:
+    if not isinstance(contents, dict):
+        return _Frame(container, contents)
+    for key in omitted:
+        contents.pop(key, None)
+    try:
+        "".join(contents).encode()
+    except (TypeError, UnicodeEncodeError):  # a key that is not text
+        return _Frame(container, iter(contents.items()))
+    keys = sorted(contents)  # a cycle must be met at the same place, whatever the order of keys
+    return _Frame(container, map(contents.__getitem__, keys), list(map(str.__str__, keys)))
 
 
 def _leaf(value: Any, omissions: Omissions) -> object:
@@ -166,7 +194,7 @@ def _leaf(value: Any, omissions: Omissions) -> object:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):
-        return int(value) if -(2**63) <= value < 2**64 else _tagged("int", hex(value).encode())
+        return int(value) if _LEAST_INT <= value <= _MOST_INT else _tagged("int", hex(value).encode())
     if isinstance(value, float):
         return float(value)
     if isinstance(value, bytes | bytearray | memoryview):
