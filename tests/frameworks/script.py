@@ -68,6 +68,11 @@ def delegate(lane):
     return guarded(lane=lane) if lane else nullcontext()
 
 
+def only(guard):
+    [run] = guard.runs()
+    return run
+
+
 def responses(seen):
     return sum(message.role == "assistant" for message in seen)
 

@@ -5,21 +5,20 @@ import asyncio
 import agents
 import pytest
 
-from guard import AsyncGuard, Guard, GuardUnavailable, Policy, admin, is_reminder
+from guard import AsyncGuard, GuardUnavailable, Policy, admin, is_reminder
 from guard.integrations import guarded
 from guard.integrations.openai_agents import GuardedRunner
 from tests.frameworks import script
 from tests.frameworks.on_openai_agents import Model, boom, deploy, read, seen
-from tests.frameworks.script import Reply, call, playing, responses, stall
+from tests.frameworks.script import Reply, call, only, playing, responses, stall
 from tests.support.turns import stopped
 
 
 @pytest.fixture
-def guard(server):
+def guard(guard):
     loop = asyncio.new_event_loop()  # `run_sync` would leave one of its own open
     asyncio.set_event_loop(loop)
-    with Guard.from_url(server.url) as guard:
-        yield guard
+    yield guard
     asyncio.set_event_loop(None)
     loop.close()
 
@@ -34,7 +33,7 @@ async def streamed(runner, *arguments):
 
 
 def summary(guard):
-    [run] = guard.runs()
+    run = only(guard)
     return run.verdict and str(run.verdict), run.turns, run.tokens
 
 
@@ -106,8 +105,7 @@ def lead(sub_agent, *replies, **options):
 
 
 def lanes(guard):
-    [run] = guard.runs()
-    return {name: lane.turn for name, lane in run.lanes.items()}
+    return {name: lane.turn for name, lane in only(guard).lanes.items()}
 
 
 def test_an_agent_used_as_a_tool_is_charged_and_held_to_the_budget(guard):
@@ -284,3 +282,11 @@ def test_a_queued_message_does_not_escape_a_stop(guard):
     worker = agent(playing(Reply([("interject", {})])), interject)
     verdict = stopped(GuardedRunner(guard).run_sync, worker, "Go.", run_config={"input_queue": queue})
     assert str(verdict) == "cancelled"
+
+
+def test_an_agent_that_was_approved_as_a_tool_is_held_to_the_budget(guard):
+    runner, worker = GuardedRunner(guard, Policy(max_tokens=400)), lead(agent(stall), needs_approval=True)
+    state = runner.run_sync(worker, "Go.").to_state()
+    state.approve(*state.get_interruptions())
+    verdict = stopped(runner.run_sync, worker, state)
+    assert (verdict.reason, verdict.tokens) == ("tokens", 440)

@@ -19,29 +19,29 @@ def is_agent(tool: Tool) -> bool:
 
 
 class AgentTool:
-    def __init__(self, steward: Steward, run_id: str, lane: str) -> None:
-        self._steward, self._scope = steward, Scope(run_id, lane=lane)
+    def __init__(self, steward: Steward, scope: Scope) -> None:
+        self._steward, self._scope = steward, scope
         self.memo = Memo()
-        self._step: Step | None = None
+        self.step: Step | None = None
         self._seen: Sequence[Any] = ()
 
     async def admit(self, items: list[Any]) -> list[Any]:
         """The input with its reminders."""
         steward, memo, known = self._steward, self.memo, len(self._seen)
-        if self._step:
+        if self.step:
             if len(items) <= known or items[:known] != self._seen:
                 return items  # of an agent that this one uses as a tool, or rewritten by a handoff
             failures = memo.failures
-            steward.keep(self._step, memo.note_response(items[known:]))
+            steward.keep(self.step, memo.note_response(items[known:]))
             memo.failures = failures
         self._seen = list(items)
-        self._step = await steward.awaited(steward.before_model, self._scope, None, memo.read(items), False)
+        self.step = await steward.awaited(steward.before_model, self._scope, None, memo.read(items), False)
         memo.failures = {}
-        memo.note_reminder(items, self._step.reminder)
+        memo.note_reminder(items, self.step.reminder)
         return memo.reminded(items)
 
     async def finish(self) -> None:
         """It has answered or failed. Under a stall warning, either stops the run."""
-        if step := self._step:
+        if step := self.step:
             self._steward.keep(step, None)
             await self._steward.awaited(self._steward.finish, step.run_id, step.lane, None)

@@ -16,7 +16,7 @@ from agents.run_config import CallModelData
 from agents.tool_context import ToolContext
 
 from guard import GuardError, Usage
-from guard.integrations._scope import current_scope, inside_tool
+from guard.integrations._scope import Scope, current_scope, inside_tool
 from guard.integrations._steward import Step, Steward
 from guard.integrations.openai_agents._agent_tool import AgentTool, is_agent
 from guard.integrations.openai_agents._memo import Memo
@@ -42,6 +42,8 @@ class Invocation(RunHooks[Any]):
             self._scope = self._scope._replace(run_id=memo.run_id if memo.is_named else None, lane=memo.lane)
         self._agent = self._tool_agent = (self._state and self._state._current_agent) or agent
         self._step: Step | None = None
+        self._tool_step: Step | None = None
+        """Pays for an agent that a resumed invocation uses as a tool before it has a turn of its own."""
         self._context: Context | None = None
         self._error: GuardError | None = None
         self._has_answer = False
@@ -110,6 +112,7 @@ class Invocation(RunHooks[Any]):
             self._tool_agent = data.agent
             if tool:
                 sent = replace(sent, input=await tool.admit(sent.input))
+                self._tool_step = tool.step
         return await _ask(self._config.call_model_input_filter, replace(data, model_data=sent), sent)
 
     async def _failed(self, failure: agents.ToolErrorFormatterArgs[Any], tool: AgentTool | None) -> Any:
@@ -122,7 +125,7 @@ class Invocation(RunHooks[Any]):
 
     async def _catch_up(self) -> None:
         """Charge what agents used as tools have spent, and raise a guard's error that a tool met."""
-        if self._context:
+        if self._context and (self._step or self._tool_step):
             unseen = tuple(map(sub, _counts(self._context.usage), self._memo.charged))
             if any(unseen) and min(unseen) >= 0:
                 await self._charge(unseen, self._tool_agent)
@@ -135,7 +138,7 @@ class Invocation(RunHooks[Any]):
         usage = Usage(max(prompt - read - written, 0), output, read, written) if any(counts) else None
         model = self._config.model or agent.model or get_default_model()
         name = model if isinstance(model, str) else getattr(model, "model", None)
-        await self._steward.awaited(self._steward.charge, self._step, usage, name)
+        await self._steward.awaited(self._steward.charge, self._step or self._tool_step, usage, name)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
         assert self._step, "a reply to a request that was never admitted"
@@ -163,17 +166,13 @@ class Invocation(RunHooks[Any]):
         await self._hooks.on_llm_start(context, *arguments, **named)
 
     async def on_tool_start(self, context: Context, agent: Agent[Any], tool: agents.Tool) -> None:
-        if run_id := self._memo.run_id:
-            if not self._step:  # an earlier invocation called it
-                await self._steward.awaited(self._steward.check, run_id)
-            if (
-                isinstance(context, ToolContext)
-                and context.tool_call_id in self._memo.calls
-                and is_agent(tool)
-            ):
-                lane = self._memo.lane_of(context.tool_call_id)
-                watch = self._agent_tools[context.tool_call_id] = AgentTool(self._steward, run_id, lane)
-                context.run_config = self._guarded(context.run_config or self._config, watch)
+        memo = self._memo
+        if memo.run_id and not self._step:  # an earlier invocation called it
+            await self._steward.awaited(self._steward.check, memo.run_id)
+        if is_agent(tool) and isinstance(context, ToolContext) and context.tool_call_id in memo.calls:
+            watch = AgentTool(self._steward, Scope(memo.run_id, lane=memo.lane_of(context.tool_call_id)))
+            self._agent_tools[context.tool_call_id], self._context = watch, self._context or context
+            context.run_config = self._guarded(context.run_config or self._config, watch)
         await self._hooks.on_tool_start(context, agent, tool)
 
     async def on_tool_end(self, context: Context, *arguments: Any, **named: Any) -> None:
