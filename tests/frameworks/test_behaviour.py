@@ -8,10 +8,10 @@ from itertools import count
 import pytest
 from celery import Celery
 
-from guard import Guard, Policy, RunNotFound, admin, is_reminder
+from guard import Policy, RunNotFound, admin, is_reminder
 from guard.integrations import guarded
 from tests.frameworks import script
-from tests.frameworks.script import Reply, call, playing, responses, stall
+from tests.frameworks.script import Reply, call, only, playing, responses, stall
 from tests.support.fleet import Fleet
 from tests.support.servers import wait_until
 from tests.support.turns import stopped
@@ -25,17 +25,6 @@ def harness(request):
 @pytest.fixture
 def agent(harness, server):
     return partial(import_module(harness).Agent, server.url)
-
-
-@pytest.fixture
-def guard(server):
-    with Guard.from_url(server.url) as guard:
-        yield guard
-
-
-def only(guard):
-    [run] = guard.runs()
-    return run
 
 
 def reading(*paths):
@@ -218,8 +207,9 @@ def test_one_agent_serves_concurrent_runs_apart(agent, guard):
 def test_a_stall_spread_over_celery_tasks_is_caught(harness, server, guard, tmp_path):
     fleet = Fleet("tests.frameworks.worker", tmp_path, TURNGUARD_URL=server.url, HARNESS=harness)
     with fleet, Celery(broker=server.url, set_as_current=False) as app:
-        fleet.start(options=["--max-tasks-per-child=1"])
-        app.send_task("step", serializer="pickle")
+        for queue in ("odd", "even"):
+            fleet.launch(concurrency=1, options=[f"--queues={queue}"])
+        app.send_task("step", queue="odd", serializer="pickle")
         [verdict] = wait_until(
             lambda: [run.verdict for run in guard.runs() if run.verdict], "a stop", seconds=90
         )
@@ -270,9 +260,10 @@ def test_an_agent_goes_on_when_another_worker_has_ended_its_turn(agent, guard, e
     assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 220)
 
 
-def test_a_question_long_after_an_unfinished_one_is_a_new_run(agent, guard):
-    left = agent(reading("a"), Policy(max_wall_time=2)).step(None, "Go.")
-    wait_until(lambda: only(guard).elapsed > only(guard).policy.max_wall_time, "the time to run out")
+def test_a_question_long_after_an_unfinished_one_is_a_new_run(agent, guard, server):
+    left = agent(reading("a")).step(None, "Go.")
+    with server.client() as client:
+        client.hincrby(f"guard:{{{only(guard).id}}}:state", "started_at_ms", -3 * 3600 * 1000)
     assert agent(reading("a")).run("Something else.", travelled(left)).text == "Done."
     assert {str(run.verdict) for run in guard.runs()} == {"budget_exhausted/wall_time", "completed"}
 

@@ -17,20 +17,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 from redis import Redis
 
-from guard import AsyncGuard, Guard, Policy, admin
+from guard import AsyncGuard, Policy, admin
 from guard.integrations import guarded
 from guard.integrations.langchain import GuardMiddleware
 from guard.integrations.langchain._watcher import watcher
 from tests.frameworks import script
 from tests.frameworks.on_langchain_sync import Answer, Scripted, question, read, tool
-from tests.frameworks.script import Reply, call, playing, stall
+from tests.frameworks.script import Reply, call, only, playing, stall
 from tests.support.turns import stopped
-
-
-@pytest.fixture
-def guard(server):
-    with Guard.from_url(server.url) as guard:
-        yield guard
 
 
 @pytest.fixture(params=["invoke", "ainvoke"])
@@ -44,11 +38,6 @@ def ask(request, guard):
         return agent.invoke(*job) if request.param == "invoke" else asyncio.run(agent.ainvoke(*job))
 
     return ask
-
-
-def only(guard):
-    [run] = guard.runs()
-    return run
 
 
 def test_an_async_guard_serves_a_blocking_agent_over_one_connection(server):

@@ -23,18 +23,12 @@ from pydantic_ai.capabilities import (
 )
 from pydantic_ai.models.fallback import FallbackModel
 
-from guard import Guard, Policy, RunStopped, admin
+from guard import Policy, RunStopped, admin
 from guard.integrations import guarded
 from guard.integrations.pydantic_ai import GuardCapability
 from tests.frameworks.on_pydantic_ai import Scripted, ShowErrors
-from tests.frameworks.script import Reply, boom, call, playing, read, responses, stall
+from tests.frameworks.script import Reply, boom, call, only, playing, read, responses, stall
 from tests.support.turns import stopped
-
-
-@pytest.fixture
-def guard(server):
-    with Guard.from_url(server.url) as guard:
-        yield guard
 
 
 @pytest.fixture
@@ -48,11 +42,6 @@ def agent(guard):
 
 def ask(agent, prompt="Go.", **options):
     return asyncio.run(agent.run(prompt, **options))
-
-
-def only(guard):
-    [run] = guard.runs()
-    return run
 
 
 def codes(guard):

@@ -1,4 +1,4 @@
-"""A Celery app whose every task makes one model call of a stalling agent."""
+"""A Celery app whose every task makes one model call of a stall, and leaves the next to another worker."""
 
 import os
 from importlib import import_module
@@ -16,5 +16,6 @@ app.conf.update(task_serializer="pickle", accept_content=["pickle"])
 
 
 @app.task(name="step", throws=(RunStopped,))
-def step(thread=None):
-    step.delay(harness.Agent(URL, stall).step(thread, None if thread else "Go.").thread)
+def step(thread=None, queues=("even", "odd")):
+    thread = harness.Agent(URL, stall).step(thread, None if thread else "Go.").thread
+    step.apply_async((thread, queues[::-1]), queue=queues[0])
