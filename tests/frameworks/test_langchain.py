@@ -221,3 +221,7 @@ def test_a_reply_that_middleware_got_by_other_means_is_charged(ask, guard):
 
     ask(None, after=[Direct()])
     assert only(guard).tokens == 7
+
+
+def test_the_usage_of_an_unguarded_model_is_not_the_guards_to_refuse():
+    assert Scripted(play=lambda seen: Reply(usage=(1, -1, 0))).invoke("Well?").text == "Done."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, UsageMetadata
 
 from guard import ToolResult, Usage, is_reminder
 from guard.integrations._scope import Scope, current_scope
@@ -12,7 +12,7 @@ from guard.integrations._steward import History, Step, mark
 STAMP = "turnguard"
 """The key in a response's metadata, which is checkpointed with it and never sent to a provider."""
 
-Bill = tuple[Usage | None, str | None]
+Bill = tuple[UsageMetadata | None, str | None]
 """What a reply spent, and the name of its model."""
 
 
@@ -76,12 +76,13 @@ def _code(tool: str, outcome: ToolMessage) -> str | None:
 
 
 def bill(reply: AIMessage) -> Bill:
-    return _usage(reply), reply.response_metadata.get("model_name") or reply.response_metadata.get("model")
+    metadata = reply.response_metadata
+    return reply.usage_metadata, metadata.get("model_name") or metadata.get("model")
 
 
-def _usage(reply: AIMessage) -> Usage | None:
+def spent(usage: UsageMetadata | None) -> Usage | None:
     """LangChain counts cached tokens inside its input figure, and names them by tier or by lifetime."""
-    if not (usage := reply.usage_metadata):
+    if not usage:
         return None
     details: dict[str, Any] = {kind: n for kind, n in (usage.get("input_token_details") or {}).items() if n}
     read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))

@@ -9,15 +9,15 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, UsageMetadata
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
-from guard import GuardError, Usage
+from guard import GuardError
 from guard.integrations._steward import Step, Steward
-from guard.integrations.langchain._messages import Bill, bill
+from guard.integrations.langchain._messages import Bill, bill, spent
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Invocation:
     """The run and lane to pause if it is interrupted."""
     step: Step | None = None
     is_unanswered: bool = False
-    charged: list[Usage | None] = field(default_factory=list)
+    charged: list[UsageMetadata | None] = field(default_factory=list)
     """What has been charged to `step`."""
     error: GuardError | None = None
     """Kept to be raised again, as retry middleware turns any exception into prose."""
@@ -40,7 +40,7 @@ class Invocation:
         for usage, model in bills:
             self.charged.append(usage)
             try:
-                await self.steward.charge(self.step, usage, model)
+                await self.steward.charge(self.step, spent(usage), model)
             except GuardError as error:
                 self.error = error
 
