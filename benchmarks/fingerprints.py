@@ -5,15 +5,18 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+from pydantic import BaseModel
+
 from benchmarks.timing import TEXT, Times, repeated
 from guard._fingerprint import fingerprint
+from guard._plain import Omissions
 
 
 def text(size: int) -> str:
     return (TEXT * (size // len(TEXT) + 1))[:size]
 
 
-def nested(size: int) -> object:
+def nested(size: int) -> dict[str, list[dict[str, object]]]:
     """Rows as an API returns them, about 200 bytes each."""
     rows = [
         {
@@ -26,6 +29,14 @@ def nested(size: int) -> object:
         for n in range(size // 200)
     ]
     return {"items": rows}
+
+
+class _Row(BaseModel):
+    id: int
+    title: str
+    score: float
+    tags: list[str]
+    owner: dict[str, str | None]
 
 
 def _usual(value: object) -> str:
@@ -41,3 +52,13 @@ def sizes() -> Iterator[tuple[str, str]]:
                 f"{shape.__name__}, {name}",
                 f"{times.ratio('_usual', 'fingerprint'):.1f}x, {times.microseconds('fingerprint'):,.1f} µs",
             )
+    rows = nested(20_000)["items"]
+    others = {
+        "models": partial(fingerprint, [_Row(**row) for row in rows]),
+        "a key omitted": partial(fingerprint, rows, Omissions(frozenset({"score"}), ())),
+    }
+    works = {"plain": partial(fingerprint, rows), **others}
+    times = Times({name: repeated(work) for name, work in works.items()}, 10, rounds=15)
+    for name in others:
+        slower = f"{times.ratio(name, 'plain'):.1f} times as long as plain"
+        yield f"nested, 20 KB, {name}", f"{slower}, {times.microseconds(name):,.1f} µs"

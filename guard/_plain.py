@@ -70,13 +70,19 @@ def plain(value: object, omissions: Omissions) -> object:
         return _unstable()
 
 
-def plain_leaf(value: object) -> object:
+def plain_leaf(value: Any) -> object:
     """For the packer, so that one date among a million rows does not cost a walk."""
     if isinstance(value, Enum):
         return plain(value, NO_OMISSIONS)
-    if _reader(type(value)):
+    if _reader(value.__class__):
         raise TypeError("it may hide a cycle")
     return _leaf(value, NO_OMISSIONS)
+
+
+def opened(value: Any) -> object:
+    """A record's fields as they are, in a dict; otherwise `plain_leaf`."""
+    read = None if isinstance(value, Enum) else _reader(value.__class__)
+    return fields if read and isinstance(fields := read(value), dict) else plain_leaf(value)
 
 
 class _Frame:
@@ -152,7 +158,7 @@ def _walk(root: object, omissions: Omissions) -> object:
 
 
 @lru_cache(1024)
-def _reader(kind: type) -> Callable[[Any], _Contents] | None:
+def _reader(kind: Any) -> Callable[[Any], _Contents] | None:
     """What takes a container of this class apart; `None` if it is no container."""
     if issubclass(kind, str | int | float | type):
         return None
@@ -163,13 +169,20 @@ def _reader(kind: type) -> Callable[[Any], _Contents] | None:
     if issubclass(kind, Mapping):
         return lambda mapping: dict(mapping.items())
     if issubclass(kind, BaseModel):
-        return lambda model: dict(BaseModel.__iter__(model))
+        return partial(_model_fields, frozenset(kind.model_fields))
     if issubclass(kind, SimpleNamespace):
         return lambda namespace: dict(vars(namespace))
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(kind)]
         return lambda record: {name: getattr(record, name) for name in names}
     return None
+
+
+def _model_fields(declared: frozenset[str], model: BaseModel) -> dict[str, object]:
+    fields = vars(model)
+    if declared.issuperset(fields) and not model.__pydantic_extra__:
+        return fields.copy()  # the same, in a fifth of the time
+    return dict(BaseModel.__iter__(model))
 
 
 def _open(container: object, contents: _Contents, omitted: frozenset[str]) -> _Frame:

@@ -20,6 +20,7 @@ from pydantic import BaseModel, RootModel
 from guard import ToolResult
 from guard._evidence import Rules
 from guard._fingerprint import fingerprint
+from guard._plain import Omissions
 
 Colour = Enum("Colour", {"RED": "red"})
 Level = IntEnum("Level", {"LOW": 1})
@@ -54,6 +55,19 @@ def doubled(times, leaf):
     return leaf
 
 
+def chain(length, leaf):
+    """Records that each hold the next one twice."""
+    for _ in range(length):
+        leaf = SimpleNamespace(left=leaf, right=leaf)
+    return leaf
+
+
+def ring(payload):
+    point = Point(None)
+    point.x = [payload, Model(x=point)]
+    return point
+
+
 def distinct_values():
     return [
         *(None, True, False, 0, 1, 1.5, "", "1", "null", b"", b"1", [], {}, set(), [None], [[]]),
@@ -64,6 +78,7 @@ def distinct_values():
         *(SimpleNamespace(x=6), Colour.RED, Decimal("1.5"), UUID(int=1), PurePosixPath("/a"), 1j, range(3)),
         *(date(2020, 1, 1), datetime(2020, 1, 1), array("i", [1]), array("i", [2]), int, Point),
         *(ValueError("a"), ValueError("b"), KeyError("a"), cycle(1), cycle(2)),
+        *(ring(1), ring(2), chain(28, 1), chain(28, 2)),
         *(nested(300, 1), nested(300, 2), nested(301, 1), doubled(200, 1), doubled(200, 2)),
     ]
 
@@ -100,10 +115,18 @@ def test_digests_are_part_of_the_stored_format():
         ({Mode.fast: Level.LOW}, {"fast": 1}),
         (bytearray(b"a"), b"a"),
         (Model(x=Point(1)), {"x": {"x": 1}}),
+        ([Point([n]) for n in range(40_000)], [{"x": [n]} for n in range(40_000)]),
     ],
 )
 def test_the_container_does_not_matter(value, same):
     assert fingerprint(value) == fingerprint(same)
+
+
+def test_packing_records_gives_what_walking_them_gives():
+    shared = Model(x=date(2020, 1, 1), extra=Colour.RED)
+    for depth in range(34):
+        value = nested(depth, Point([shared, shared, OrderedDict(é=None)]))
+        assert fingerprint(value) == fingerprint(value, Omissions(frozenset({"absent"}), ()))
 
 
 class Opaque:
@@ -128,6 +151,7 @@ def test_depth_and_size_are_no_obstacle():
     text = "x" * 100_000_000
     assert fingerprint({"out": text}) != fingerprint({"out": text[:-1] + "y"})
     assert fingerprint(cycle(text)) == fingerprint(cycle(text))
+    assert fingerprint(ring(text)) == fingerprint(ring(text))
 
 
 json_values = st.recursive(
