@@ -9,17 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 from kombu.exceptions import OperationalError
 
 from guard import GuardError, GuardUnavailable, Run, RunNotFound, RunStopped, Turn, TurnBusy, TurnDone, Usage
 from guard.integrations.celery._endings import End, Finish
+from guard.integrations.celery._options import TaskWithOptions
 from guard.integrations.celery._patience import check_seconds, persist
-
-if TYPE_CHECKING:
-    from guard.integrations.celery._tasks import TurnTask
 
 T = TypeVar("T")
 
@@ -36,7 +34,7 @@ log = logging.getLogger("guard.celery")
 
 @dataclass(slots=True)
 class Delivery:
-    task: "TurnTask"
+    task: TaskWithOptions
     run: Run
     epoch: str
     lane: str

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-T = TypeVar("T")
+from guard.limits import LEASE_SECONDS
 
-LONGEST_SECONDS = 30 * 24 * 3600
+T = TypeVar("T")
 
 
 def tries(seconds: float) -> Iterator[None]:
@@ -32,6 +32,6 @@ def persist(call: Callable[[], T], despite: type[Exception], seconds: float) -> 
 def check_seconds(name: str, value: float, *, may_be_zero: bool = False) -> None:
     if not isinstance(value, int | float) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number of seconds, not {type(value).__name__}")
-    if not 0 <= value <= LONGEST_SECONDS or not (value or may_be_zero):
+    if not 0 <= value <= LEASE_SECONDS or not (value or may_be_zero):
         least = "at least" if may_be_zero else "more than"
-        raise ValueError(f"{name} must be {least} 0 seconds and at most 30 days, not {value}")
+        raise ValueError(f"{name} must be {least} 0 seconds and at most {LEASE_SECONDS:,}, not {value}")

@@ -1,0 +1,63 @@
+"""The base class of a task that is one turn of an agent."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from celery.exceptions import Reject
+
+from guard import Run, limits
+from guard.integrations.celery._delivery import RESENT, Delivery
+from guard.integrations.celery._options import TaskWithOptions
+from guard.integrations.celery._patience import persist
+from guard.integrations.celery._redis_broker import RedisBrokerRepairs
+from guard.integrations.celery._waiting import Started
+
+
+class TurnTask(TaskWithOptions):
+    """One task a turn. The body takes a `Turn` and the arguments of `start`, and returns `End` or `Finish`.
+
+    `app.task` takes the options `guard`, `lease`, `reserve`, `patience` and `postpone_for` for it.
+    """
+
+    @classmethod
+    def on_bound(cls, app: Any) -> None:
+        app.steps["consumer"].add(RedisBrokerRepairs)
+
+    def start(self, run: Run, /, *args: Any, lane: str = "main", **kwargs: Any) -> Started:
+        """Publish the lane's task. Every turn's body is given these arguments.
+
+        Repeating it is safe, and sets a lane going again whose message was lost.
+        """
+        if not isinstance(run, Run):
+            raise TypeError(f"run must be a Run from Guard.start, not {type(run).__name__}")
+        if self.app.conf.task_always_eager:
+            raise RuntimeError(f"task {self.name} needs a worker, and cannot run under task_always_eager")
+        # Otherwise a bad lane would fail in a worker, out of the producer's sight.
+        limits.checked_text("lane", lane, limits.ID_BYTES)
+        self.__header__(None, *args, **kwargs)  # type: ignore[attr-defined]
+        publish = partial(self._publish_current, run, lane, args, kwargs)
+        publish()
+        return Started(run, publish)
+
+    def _publish_current(self, run: Run, lane: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        snapshot = run.snapshot()
+        state = snapshot.lanes.get(lane)
+        begun = state.turn if state else 0
+        headers = {RESENT: "yes"} if begun else {}
+        self.apply_async((run.id, snapshot.epoch, lane, begun or 1, *args), kwargs, headers=headers)
+
+    def __call__(self, run_id: str, epoch: str, lane: str, number: int, /, *args: Any, **kwargs: Any) -> None:
+        # Celery wraps `run` for `autoretry_for`, so the protocol stays outside it.
+        Delivery(self, self.guard.run(run_id, epoch=epoch), epoch, lane, number, args, kwargs).handle()
+
+    def _is_never_retried(self, error: BaseException) -> bool:
+        return super()._is_never_retried(error) or isinstance(error, (Reject, *self.postpone_for))
+
+    def _retry(self, args: Any, *arguments: Any, **options: Any) -> Any:
+        if args is not None:
+            args = (*(self.request.args or ())[:4], *args)
+        try:
+            return persist(partial(super()._retry, args, *arguments, **options), Reject, self.patience)
+        except Reject as unpublished:  # Celery would drop the message
+            raise Reject(str(unpublished), requeue=True) from unpublished
