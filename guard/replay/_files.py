@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from guard import limits
 from guard.replay import _json
 from guard.replay._formats import recorded_run
 from guard.replay._recorded import BadRecord, RecordedRun
@@ -67,8 +68,8 @@ def _run(value: object, file: Path, line: int, error_prefixes: tuple[str, ...]) 
         return BadRecord(str(file), line, str(value))
     try:
         run = recorded_run(value, f"{file}:{line}", file.name.partition(".")[0], error_prefixes)
-        if any(len(turn.results) > 10_000 for turn in run.turns):
-            raise ValueError("a turn has more than 10,000 calls")
+        if any(len(turn.results) > limits.RESULTS for turn in run.turns):
+            raise ValueError(f"a turn has more than {limits.RESULTS:,} calls")
     except (ValueError, TypeError) as error:
         return BadRecord(str(file), line, str(error))
     return run
