@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support.processes import Tethered
 from tests.support.servers import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -27,7 +28,7 @@ class Worker:
     def __init__(self, command, environment, log):
         self.name, self.log = log.stem, log
         with log.open("w") as output:
-            self.process = subprocess.Popen(
+            self.process = Tethered(
                 command, cwd=ROOT, env=environment, stdout=output, stderr=output, start_new_session=True
             )
 

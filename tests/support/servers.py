@@ -3,13 +3,14 @@
 import os
 import shutil
 import socket
-import subprocess
 import time
 
 import pytest
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+
+from tests.support.processes import Tethered
 
 BINARY = os.environ.get("TURNGUARD_TEST_SERVER", "redis-server")
 
@@ -55,9 +56,7 @@ class RedisServer:
 
     def start(self):
         with (self.directory / "server.log").open("a") as log:
-            self.process = subprocess.Popen(
-                map(str, self.command()), cwd=self.directory, stdout=log, stderr=log
-            )
+            self.process = Tethered(map(str, self.command()), cwd=self.directory, stdout=log, stderr=log)
         wait_until(self._listens, "Redis to start")
 
     def _listens(self):
