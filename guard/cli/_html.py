@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from guard.cli._findings import Section, ending, sections
+from guard.cli._sections import Section, ending, sections
 from guard.cli._words import printable
 from guard.replay import BadRecord, Replayed, Report, Step
 

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from guard import Guard, Policy
 from guard.cli import _html
-from guard.cli._findings import Section, ending, sections
+from guard.cli._sections import Section, ending, sections
 from guard.cli._session import Exit, Session, with_session
 from guard.cli._words import plural, printable
 from guard.replay import BadRecord, RecordedRun, Replayed, Report, read_runs
@@ -112,7 +112,8 @@ def _read(
         ):
             if isinstance(found, BadRecord):
                 session.tell(str(found))
-                bad.extend([found][: MOST_BAD_RECORDS - len(bad)])
+                if len(bad) < MOST_BAD_RECORDS:
+                    bad.append(found)
             else:
                 yield found
                 count += 1

@@ -2,7 +2,6 @@
 
 import heapq
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -12,25 +11,11 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from guard import GuardUnavailable, Snapshot
+from guard import GuardUnavailable
 from guard.cli import _tables as tables
-from guard.cli._budgets import idle
+from guard.cli._meter import Meter, Rate
 from guard.cli._session import Session, label_option, with_session
 from guard.cli._words import compact, dollars, plural, printable
-
-MINUTE = 60
-
-
-class Reading(NamedTuple):
-    at: float
-    tokens: float
-    cost: float
-
-
-class Rate(NamedTuple):
-    tokens: float
-    cost: float
-    run: Snapshot
 
 
 class Frame(NamedTuple):
@@ -39,38 +24,6 @@ class Frame(NamedTuple):
     runs: int
     tokens: float
     cost: float
-
-
-class Meter:
-    """What each live run has spent in the last minute. Redis keeps only totals, so this compares readings."""
-
-    def __init__(self) -> None:
-        self._readings: dict[str, deque[Reading]] = {}
-
-    def rates(self, runs: Iterable[Snapshot]) -> Iterator[Rate]:
-        live = {}
-        for run in runs:
-            if not run.verdict:
-                now = Reading(run.taken_at.timestamp(), run.tokens, run.cost)
-                readings = live[run.epoch] = self._readings.get(run.epoch) or _presumed(run, now)
-                readings.append(now)
-                while readings[1].at <= now.at - MINUTE:
-                    readings.popleft()
-                yield Rate(*_since(now.at - MINUTE, readings), run)
-        self._readings = live
-
-
-def _presumed(run: Snapshot, now: Reading) -> deque[Reading]:
-    """Before the first reading, a run is taken to have spent evenly from its start to its last call."""
-    last_call = now._replace(at=now.at - idle(run).total_seconds())
-    return deque([Reading(min(run.started_at.timestamp(), last_call.at), 0, 0), last_call])
-
-
-def _since(start: float, readings: deque[Reading]) -> tuple[float, float]:
-    first, second, last = readings[0], readings[1], readings[-1]
-    share = (start - first.at) / (second.at - first.at) if start > first.at else 0
-    tokens = last.tokens - first.tokens - share * (second.tokens - first.tokens)
-    return tokens, max(0, last.cost - first.cost - share * (second.cost - first.cost))
 
 
 @click.command()

@@ -7,7 +7,7 @@ import pytest
 
 from guard import Guard, Policy, Snapshot, Usage, admin
 from guard.cli import main
-from guard.cli._top import Meter
+from guard.cli._meter import Meter
 from tests.support.servers import RedisServer, free_port, wait_until
 from tests.support.turns import read
 
