@@ -3,8 +3,6 @@
 from threading import Lock
 from typing import Any
 
-from xxhash import xxh32_hexdigest
-
 from guard._usage import Usage, nanodollars
 from guard.limits import checked_count
 
@@ -12,14 +10,16 @@ from guard.limits import checked_count
 class Attempt:
     """Every report carries running totals, so a later one makes up for one that was lost."""
 
-    _closing = (0, 0, 0)  # the serial, tokens and cost of the report that ends the turn
-    _successor: "Attempt | None" = None
-    handed_out = 0
+    __slots__ = ("_closing", "_lock", "_totals", "handed_out", "id", "successor")
 
     def __init__(self, id: str) -> None:
         self.id = id
+        self.handed_out = 0
+        self.successor: Attempt | None = None
+        """The attempt that `next` has begun. It has the same id, which need only be unique within a turn."""
         self._lock = Lock()  # a lease is renewed, and tools may charge, from other threads
         self._totals: dict[str, Any] = {"id": id, "serial": 0, "tokens": 0}
+        self._closing = (0, 0, 0)  # the serial, tokens and cost of the report that ends the turn
 
     def report(
         self, usage: Usage | None = None, retries: int = 0, context_recoveries: int = 0
@@ -49,26 +49,19 @@ class Attempt:
         report["serial"] = serial
         return report
 
-    def successor(self) -> "Attempt":
-        """The attempt that `next` begins: the same one if `next` is repeated."""
-        # Its id is stored for every turn and need only differ from its turn's other attempts, so it is short.
-        self._successor = self._successor or Attempt(xxh32_hexdigest(self.id.encode()))
-        return self._successor
-
     def _added(self, usage: Usage | None, tokens: int, cost: int) -> dict[str, Any]:
         totals = self._totals
         totals["tokens"] += tokens
-        if cost:
+        if usage is not None and usage.cost is not None:
             totals["cost"] = totals.get("cost", 0) + cost
-        elif tokens and usage and usage.cost is None:
-            totals["unpriced"] = True
+            totals["priced"] = totals.get("priced", 0) + tokens
         return totals.copy()
 
 
 def amounts(name: str, usage: Usage | None) -> tuple[int, int]:
     """Tokens and nanodollars."""
+    if isinstance(usage, Usage):
+        return usage.tokens, nanodollars(usage.cost) if usage.cost else 0
     if usage is None:
         return 0, 0
-    if not isinstance(usage, Usage):
-        raise TypeError(f"{name} must be a Usage, not {type(usage).__name__}; Usage.of reads a model's reply")
-    return usage.tokens, nanodollars(usage.cost) if usage.cost else 0
+    raise TypeError(f"{name} must be a Usage, not {type(usage).__name__}; Usage.of reads a model's reply")

@@ -5,8 +5,8 @@ from urllib.parse import quote, unquote
 
 from guard.limits import ID_BYTES, checked_text
 
-# In the order in which lua/lib/store.lua takes them.
-PARTS = (b"state", b"ledger", b"turns", b"events", b"holds")
+FORMAT = "1"  # the version of what they hold
+PARTS = ("state", "ledger", "turns", "events", "holds")
 
 # Braces would break the hash tag, and control characters an operator's terminal.
 _ESCAPED = re.compile(r"[%{}\x00-\x1f\x7f-\x9f]")
@@ -27,7 +27,7 @@ class KeySpace:
 
     def of(self, run_id: str) -> tuple[bytes, ...]:
         tag = _ESCAPED.sub(lambda match: quote(match[0]), run_id)
-        return tuple(map(f"{self.prefix}:{{{tag}}}:".encode().__add__, PARTS))
+        return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
 
     def pattern(self, part: str) -> str:
         """A SCAN pattern for one key of every run."""

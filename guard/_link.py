@@ -72,7 +72,7 @@ class Link:
 
     async def _confirm(self, state_key: bytes, trip: Trip) -> None:
         primary, expected = await self.server.topology.replicas(state_key, trip.ask)
-        confirm = ("EVAL", script("confirm").source, 1, state_key)
+        confirm = ("EVAL", script("confirm", is_transition=False).source, 1, state_key)
         unconfirmed = await trip.ask(primary, confirm)
         if unconfirmed and (needed := max(expected, unconfirmed[1])):
             wait = ("WAIT", needed, max(1, round(200 * self.server.patience)))

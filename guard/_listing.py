@@ -7,13 +7,15 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
+from guard import _run
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
+from guard._keys import FORMAT
 from guard._link import Link
 from guard._models import Snapshot
 from guard._redis.server import Trip
 from guard._redis.wire import Node
-from guard._run import BaseRun
-from guard._state import FORMAT, Fields, Summary
+from guard._state import Fields
+from guard._summary import Summary
 
 OnError = Callable[[str, GuardError], object]
 
@@ -86,12 +88,11 @@ async def summaries(
                 yield summary
                 continue
             # The rare run needs the whole of an ordinary read: routing, confirming, or a clear error.
-            run = BaseRun[Any](link, link.keys.run_id(key))
-            read = run._request("snapshot", lambda reply: Summary(reply["state"], reply["now_ms"]))
+            run = _run.BaseRun[Any](link, link.keys.run_id(key))
             try:
                 if node in outages:  # one timeout for a server is enough
                     raise outages[node]
-                if labels.items() <= (summary := await link.call(read)).labels.items():
+                if labels.items() <= (summary := await _run.summary(run)).labels.items():
                     yield summary
             except RunNotFound:
                 pass

@@ -10,11 +10,14 @@ from pydantic_core import from_json, to_json
 
 from guard import _state
 from guard._errors import GuardError, RunNotFound, RunStopped, TurnBusy, TurnDone
+from guard._keys import PARTS
 from guard._models import Event
 from guard._scripts import script
 
 T = TypeVar("T")
 Reply = dict[str, Any]
+
+_KEY_COUNT = b"%d" % len(PARTS)
 
 
 def new_id() -> str:
@@ -64,12 +67,11 @@ class Request(Generic[T]):
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
         head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
-        return (*head, len(self.keys), *self.keys, self.body)
+        return (*head, _KEY_COUNT, *self.keys, self.body)
 
-    def decode(self, raw: bytes) -> Reply:
+    def decode(self, raw: bytes | int) -> Reply:
         """Read a reply, and keep the events that it brings: a resend's reply will have none."""
-        reply: Reply = from_json(raw)
-        self.reply = reply
+        reply = self.reply = parsed_reply(raw)
         if "events" in reply:
             labels = from_json(reply["labels"])
             self.events += [_state.event(event, self.run_id, labels) for event in reply["events"]]
@@ -94,6 +96,11 @@ class Request(Generic[T]):
             f"run {self.run_id!r} is stored in format {reply['format']}, "
             "which is newer than this worker: upgrade turnguard"
         )
+
+
+def parsed_reply(raw: bytes | int) -> Reply:
+    """A first attempt that is told nothing else gets just its turn's number."""
+    return {"status": "turn", "number": raw, "attempt": 1} if isinstance(raw, int) else from_json(raw)
 
 
 def has_unconfirmed_verdict(reply: Reply) -> bool:

@@ -14,6 +14,7 @@ from guard._link import Link
 from guard._models import Event, Outcome, Snapshot, Verdict
 from guard._policy import Policy, faults
 from guard._protocol import Reply, Request, new_id, nothing, this_process
+from guard._summary import Summary
 from guard._turn import HOLD_MS, Place, TurnT, lease_milliseconds
 from guard._usage import Usage
 from guard.limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
@@ -156,7 +157,11 @@ async def _declare(run: BaseRun[Any], outcome: Outcome, note: str) -> Verdict:
 
 async def snapshot(self: BaseRun[Any]) -> Snapshot:
     """Read the run as it is now."""
-    request = self._request("snapshot", lambda reply: _state.snapshot(reply["state"], reply["now_ms"]))
+    return (await summary(self)).snapshot()
+
+
+async def summary(self: BaseRun[Any]) -> Summary:
+    request = self._request("snapshot", lambda reply: Summary(reply["state"], reply["now_ms"]))
     return await self._link.call(request)
 
 

@@ -103,7 +103,7 @@ class BaseTurn:
         self.number, self._place = admitted.number, admitted._place
 
     def _successor(self, reply: Reply) -> Self:
-        attempt = self._attempt.successor()
+        attempt = self._attempt.successor = self._attempt.successor or Attempt(self._attempt.id)
         attempt.handed_out += 1
         if attempt.handed_out > MOST_REPEATS:  # a loop that only resends would run unguarded
             raise ValueError(f"{self!r} ended long ago: go on with the turn that `next` returns")
@@ -140,7 +140,6 @@ async def next(
 ) -> TurnT:
     """End the turn and begin the lane's next one, in one round trip."""
     report = self._closing_report(results, usage, checkpoint)
-    report["next_id"] = self._attempt.successor().id
     if self._place.numbered:
         report["numbered"] = True
     return await self._call("next", report, self._successor)

@@ -19,11 +19,11 @@ from guard._errors import GuardUnavailable
 from guard._guard import _checked_labels
 from guard._link import Link
 from guard._models import Event
-from guard._redis.blocking_wire import complete
 from guard._redis.faults import passing_cause
 from guard._redis.server import DEFAULT_TIMEOUT, Trip
 from guard._redis.wire import Command
-from guard._state import Summary as Summary
+from guard._steps import complete
+from guard._summary import Summary as Summary
 from guard._sync import Guard, Run, drain
 
 _QUIET_SECONDS = 2

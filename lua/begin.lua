@@ -1,16 +1,18 @@
 -- Admits a turn.
 -- In: id, lane, number?, lease_ms?, reserve?, hold_ms?. Out: turn, stopped, done or busy.
 -- Events: resumed, warning, advice, terminated.
+local admission = require('admission')
+local replies = require('replies')
 local request = require('request')
+local run = require('run')
 local store = require('store')
+local text = require('text')
 
-return require('transition')(function()
-  -- Without a number, only the request's id can tell a resend which turn it was given.
-  local number = request.number or tonumber(redis.call('HGET', store.TURNS, request.id))
-  local reply = require('admission')(number, request.id)
-  if reply.status == 'turn' then
-    if not number then store.stage({ 'HSET', store.TURNS, request.id, string.format('%d', reply.number) }) end
-    reply.epoch, reply.tools, reply.error_scopes = store.text.epoch, store.text.tools, store.text.error_scopes
-  end
-  return reply
-end)
+-- Without a number, only the request's id can tell a resend which turn it was given.
+local number = request.number or tonumber(redis.call('HGET', KEYS.turns, request.id))
+local refusal, turn, attempt = admission(number)
+if refusal then return refusal end
+if not number then store.stage({ 'HSET', KEYS.turns, request.id, string.format('%d', turn.number) }) end
+local reply = replies.admitted(turn, attempt)
+reply.epoch, reply.tools, reply.error_scopes = run.epoch, text('tools'), text('error_scopes')
+return reply

@@ -1,9 +1,11 @@
 -- Charges an attempt's spending in the middle of its turn.
 -- In: a report. Out: ok or stopped. Events: warning, warning_cleared, terminated.
-return require('transition')(function()
-  local report = require('report')
-  if report.is_resend then return end
-  report.enforce()
+local near_a_limit = require('near_a_limit')
+local report = require('report')
+
+if report.is_resend then return end
+if near_a_limit then
+  require('enforcement')()
   require('budgets').warn()
-  return report.conclude()
-end)
+end
+return report:conclude()

@@ -1,10 +1,8 @@
 -- Reads the run's events. Out: ok, with the log and the run's labels.
-local store = require('store')
+local text = require('text')
 
-return require('transition')(function()
-  local log = redis.call('LRANGE', store.EVENTS, 0, -1)
-  return {
-    status = 'ok', log = '[' .. table.concat(log, ',') .. ']', labels = store.text.labels,
-    state = { verdict_unconfirmed = store.text.verdict_unconfirmed or nil },
-  }
-end)
+local log = redis.call('LRANGE', KEYS.events, 0, -1)
+return {
+  status = 'ok', log = '[' .. table.concat(log, ',') .. ']', labels = text('labels'),
+  state = { verdict_unconfirmed = text('verdict_unconfirmed') or nil },
+}

@@ -1,17 +1,21 @@
 -- Ends a turn, and begins the lane's next one.
--- In: a report, results, checkpoint?, next_id, numbered?. Out: turn, stopped, done or busy.
+-- In: a report, results, checkpoint?, numbered?.
+-- Out: turn, or only its number if there is nothing else to tell; stopped, done or busy.
 -- Events: those of end and begin.
+local admission = require('admission')
+local ending = require('ending')
+local report = require('report')
 local request = require('request')
+local results = require('results')
+local store = require('store')
 
-return require('transition')(function()
-  local turn = require('report').turn
-  local reply = require('ending')(require('results'))
-    or require('admission')(request.numbered and turn.number + 1 or turn.next, request.next_id)
-  if reply.status ~= 'turn' then
-    require('budgets').warn()
-  elseif not turn.next then
-    turn.next = reply.number
-    require('turns').save(turn)
-  end
-  return reply
-end)
+local ended = report.turn
+local refusal, turn, attempt = ending(results)
+if not refusal then refusal, turn, attempt = admission(request.numbered and ended.number + 1 or ended.next) end
+if refusal then
+  require('budgets').warn()
+  return refusal
+end
+if not ended.next then ended.next, ended.changed = turn.number, true end
+local has_news = attempt > 1 or next(turn.notes) or store.announced
+return has_news and require('replies').admitted(turn, attempt) or turn.number

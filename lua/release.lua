@@ -1,6 +1,6 @@
 -- Gives up an attempt's lease and its hold, so that another attempt can begin at once.
 -- In: a report. Out: ok or stopped. Events: warning, terminated.
-return require('transition')(function()
-  local stopped = require('leases').set(0, 0)
-  return stopped
-end)
+local renewal = require('renewal')
+
+local stopped = renewal(0, 0)
+return stopped

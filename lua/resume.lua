@@ -1,5 +1,3 @@
 -- Restarts the run's clock, whichever lanes were waiting.
 -- In: id. Out: ok or stopped. Events: resumed, warning, terminated.
-return require('transition')(function()
-  return require('once')(require('pauses').resume)
-end)
+return require('once')(require('pauses').resume)

@@ -1,9 +1,7 @@
 -- Ends the run from outside, unless it has ended already.
 -- In: outcome (cancelled or failed), note?. Out: verdict. Events: terminated.
 local request = require('request')
+local verdict = require('verdict')
 
-return require('transition')(function()
-  local verdict = require('verdict')
-  verdict.declare(request.outcome)
-  return verdict.reply('verdict')
-end)
+verdict.declare(request.outcome)
+return verdict.reply('verdict')

@@ -58,7 +58,7 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
                 )
             elif part == "turns":
                 for value in content.values():
-                    record = re.fullmatch(r"\d+|done|\d+ \d+(?:\|\w+(?: \d+){5})+(?: (\{.*))?", value)
+                    record = re.fullmatch(r"\d+|done|\d+ \d+(?:\|\w+(?:(?: \d+){5})?)+(?: (\{.*))?", value)
                     notes.update(json.loads(record[1] or "{}"))
             elif part == "ledger":
                 shapes = {"order": 3, "failed": 1}

@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ResponseError
 
 from guard._redis.wire import FIRST_CONNECTIONS, MOST_CONNECTIONS, Command, Crowded, Node, raise_first_error
-from guard._steps import complete as complete
+from guard._steps import complete
 
 
 class _BlockingPool:

@@ -1,6 +1,6 @@
 -- Advice waits in its lane, and goes to the next turn that begins there and to no other.
 local lane = require('lane')
-local store = require('store')
+local run = require('run')
 
 local function queue(item)
   lane.advice = lane.advice or {}
@@ -18,7 +18,7 @@ end
 -- Returns what the turn that is beginning should carry.
 local function deliver()
   for _, item in ipairs(lane.advice) do
-    if item.budget and not require('budget_warnings').stands(item.budget) then withdraw('budget', item.budget) end
+    if item.budget and not require('warned').has(item.budget) then withdraw('budget', item.budget) end
   end
   local items = lane.advice
   lane.advice = nil
@@ -27,7 +27,7 @@ local function deliver()
       tool = item.tool, count = item.count, error = item.error, budget = item.budget,
     })
   end
-  return store.run.shadow == 0 and items or nil
+  return run.shadow == 0 and items or nil
 end
 
 return { queue = queue, withdraw = withdraw, deliver = deliver }

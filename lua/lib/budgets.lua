@@ -1,30 +1,71 @@
--- The way in to the rules in limits.lua. Most calls are far from every limit, and get no further.
--- Require this module after any charge.
-local request = require('request')
-local store = require('store')
+-- The rules of the budgets. A limit of N allows N, and each budget warns once as it nears its limit.
+-- A turn's calls come here only if near_a_limit.lua lets them.
+local clock = require('clock')
+local run = require('run')
+local warned = require('warned')
 
-local run = store.run
-
--- The margin of one is for the turn that the call may yet begin.
-local function is_tight(used, limit)
-  return limit and (used + 1) / limit >= (run.warn_at or 1)
+-- Visits the budgets in order of precedence, until `visit` returns something. `attempt` is that of a turn.
+local function each(visit, attempt)
+  local retries, recoveries = run.provider_retries, run.context_recoveries
+  return visit('turns', run.turns, run.max_turns)
+    or visit('wall_time', clock, run.max_wall_time_ms)
+    or visit('tokens', run.tokens, run.max_tokens)
+    or run.max_cost_nanodollars and visit('cost', run.cost_nanodollars, run.max_cost_nanodollars)
+    or retries > 0 and visit('provider_retries', retries, run.max_provider_retries)
+    or recoveries > 0 and visit('context_recoveries', recoveries, run.max_context_recoveries)
+    or attempt and attempt > 1 and visit('attempts', attempt, run.max_attempts)
 end
 
--- Retries and recoveries can reach a limit only in a call that reports some.
-local are_tight = request.retries or request.recoveries
-  or is_tight(run.turns, run.max_turns)
-  or is_tight(store.elapsed(), run.max_wall_time_ms)
-  or is_tight(run.tokens, run.max_tokens)
-  or run.max_cost_nanodollars and is_tight(run.cost_nanodollars, run.max_cost_nanodollars)
+local function exhaust(reason)
+  if reason then require('verdict').stop('budget_exhausted', reason) end
+end
 
-return {
-  enforce = function()
-    if are_tight then require('limits').enforce() end
-  end,
-  admit = function(attempt, reserve)
-    if are_tight or reserve or attempt > 1 then require('limits').admit(attempt, reserve) end
-  end,
-  warn = function(attempt)
-    if are_tight or (attempt or 1) > 1 then require('limits').warn(attempt) end
-  end,
-}
+local function over(reason, used, limit)
+  return limit and used > limit and reason
+end
+
+-- Stops a run that has gone over a limit.
+local function enforce()
+  exhaust(each(over))
+end
+
+-- Stops a run that has no room for attempt number `attempt` of a turn, or for what it reserves.
+local function admit(attempt, reserve)
+  local needed = {
+    turns = attempt == 1 and 1 or 0,
+    wall_time = 1,
+    tokens = reserve and math.max(1, reserve.tokens) or 1,
+    cost = reserve and math.max(1, reserve.cost) or 1,
+  }
+  exhaust(each(function(reason, used, limit)
+    return over(reason, used + (needed[reason] or 0), limit)
+  end, attempt))
+end
+
+local function is_near(used, limit)
+  return limit and run.warn_at and used / limit >= run.warn_at
+end
+
+local function warn_once(reason, used, limit)
+  if not is_near(used, limit) or warned.has(reason) then return end
+  warned.set(reason, true)
+  local percent = math.floor(100 * used / math.max(limit, 1))
+  require('events').record('warning', reason, { percent = percent })
+  if run.remind_on_budget == 1 then
+    require('advice').withdraw('budget', reason)
+    require('advice').queue({ kind = 'budget', budget = reason, count = percent })
+  end
+end
+
+local function warn(attempt)
+  if not run.verdict then each(warn_once, attempt) end
+end
+
+-- Lets each budget that is no longer near its limit warn again.
+local function rearm()
+  each(function(reason, used, limit)
+    if not is_near(used, limit) and warned.has(reason) then warned.set(reason, false) end
+  end)
+end
+
+return { enforce = enforce, admit = admit, warn = warn, rearm = rearm }

@@ -1,24 +1,26 @@
 -- The run's capped event log. Each event also goes back to the one caller that caused it.
 local request = require('request')
+local run = require('run')
 local store = require('store')
+local text = require('text')
 
 local KEPT = 1000
 
 local function record(kind, reason, details)
   if not store.announced then
-    redis.call('LLEN', store.EVENTS) -- a key of another type must fail before any write
+    redis.call('LLEN', KEYS.events) -- a key of another type must fail before any write
     store.announced = {}
   end
-  store.set('events', store.run.events + 1)
+  store.set('events', run.events + 1)
   local event = {
-    sequence = store.run.events, kind = kind, reason = reason, details = details,
+    sequence = run.events, kind = kind, reason = reason, details = details,
     lane = not request.whole_run and request.lane or nil, turn = request.number,
     at_ms = store.now, worker = request.worker,
   }
   table.insert(store.announced, event)
-  store.stage({ 'RPUSH', store.EVENTS, cjson.encode(event) })
+  store.stage({ 'RPUSH', KEYS.events, cjson.encode(event) })
   if event.sequence > KEPT then
-    store.stage({ 'LTRIM', store.EVENTS, -KEPT, -1 })
+    store.stage({ 'LTRIM', KEYS.events, -KEPT, -1 })
   end
 end
 
@@ -26,9 +28,9 @@ end
 local function publish()
   for _, event in ipairs(store.announced) do
     if event.kind == 'warning' or event.kind == 'terminated' then
-      local notice = { run_id = store.text.id, labels = cjson.decode(store.text.labels), event = event }
+      local notice = { run_id = text('id'), labels = cjson.decode(text('labels')), event = event }
       -- A user who may not publish is still guarded.
-      redis.pcall('PUBLISH', store.STATE:match('^[^{]*') .. 'events', cjson.encode(notice))
+      redis.pcall('PUBLISH', KEYS.state:match('^[^{]*') .. 'events', cjson.encode(notice))
     end
   end
 end

@@ -1,12 +1,13 @@
 -- The run's clock stands while any lane waits for a person.
 local request = require('request')
+local run = require('run')
 local store = require('store')
+local text = require('text')
 
-local run = store.run
 local PAUSED_TTL_MS = 30 * 24 * 3600 * 1000
 
 local function waiting_lanes()
-  return cjson.decode(store.text.paused_lanes or '{}')
+  return cjson.decode(text('paused_lanes') or '{}')
 end
 
 local function pause()
@@ -39,7 +40,7 @@ local function resume_lane()
 end
 
 local function ttl()
-  return math.max(run.ttl_ms, PAUSED_TTL_MS)
+  return string.format('%d', math.max(run.ttl_ms + 0, PAUSED_TTL_MS))
 end
 
 return { pause = pause, lift = lift, resume = resume, resume_lane = resume_lane, ttl = ttl }

@@ -1,56 +1,57 @@
 -- A call by one attempt of a turn. It carries the attempt's spending as running totals, so only
 -- what is above the last report is charged, however often and in whatever order reports arrive.
+-- The attempt's figures in the turn's record are the last of its calls to be answered, and those totals:
+--   ANSWERED TOKENS COST RETRIES RECOVERIES
+local open_turn = require('open_turn')
 local request = require('request')
+local run = require('run')
 local store = require('store')
-local turns = require('turns')
 
-local run, text = store.run, store.text
-local LARGEST = 2 ^ 53 -- Lua counts exactly up to here
-
--- A lost record is made anew: the turn may be repeated, but its spending is not forgotten.
-local turn = turns.load(request.number)
-local attempt = turns.find_attempt(turn, request.id)
-if not attempt then
-  local lane = require('lane')
-  attempt, lane.turn = turns.add_attempt(turn, request.id), math.max(lane.turn, turn.number)
-end
-
-local function add(name, counter)
-  local more = request[name] - attempt[name]
-  if more <= 0 then return false end
-  attempt[name] = attempt[name] + more
-  store.set(counter, math.min(run[counter] + more, LARGEST))
-  return true
-end
-
-local held_before = turn.notes.reserved and require('reservations').remainder(turn, attempt)
-local new_tokens, new_cost = add('tokens', 'tokens'), request.cost and add('cost', 'cost_nanodollars')
-local new_retries = request.retries and add('retries', 'provider_retries')
-local recovered = request.recoveries and add('recoveries', 'context_recoveries')
-local charged = new_tokens or new_cost or new_retries or recovered
-
--- Judges the run by this call's spending, and by the clock.
-local function enforce()
-  if text.verdict then return end
-  require('budgets').enforce()
-  if request.unpriced and new_tokens and run.max_cost_nanodollars then
-    require('verdict').stop('failed', 'unpriced')
+local turn, mark = open_turn(request.number), '|' .. request.id
+local earlier, later, answered, tokens, cost, retries, recoveries = '', '', '0', '0', '0', '0', '0'
+if turn.attempts ~= mark then -- the turn has more than this attempt's bare id
+  if not turn.attempts:find(mark, 1, true) then
+    -- A lost record is made anew: the turn may be repeated, but its spending is not forgotten.
+    local lane = require('lane')
+    turn.attempts, lane.turn = turn.attempts .. mark, math.max(lane.turn, turn.number)
   end
-  if recovered and not text.verdict and (turn.winner or attempt.number) == attempt.number then
-    require('no_progress').reset(true)
-  end
+  local figures
+  earlier, figures, later = turn.attempts:match('^(.-)' .. mark .. '([^|]*)(.*)')
+  if figures ~= '' then answered, tokens, cost, retries, recoveries = figures:match('(%d+) (%d+) (%d+) (%d+) (%d+)') end
 end
 
--- Saves the turn, and returns the refusal if a verdict stands. The attempt's hold is cut by what it
--- spent and, if `hold_ms` is given, lasts that much longer.
-local function conclude(hold_ms)
-  if held_before then require('reservations').update(turn, attempt, held_before, hold_ms) end
-  if not text.verdict then attempt.answered = math.max(attempt.answered, request.serial) end
-  if charged or not text.verdict or turn.just_ended then turns.save(turn) end
-  return text.verdict and require('verdict').reply()
+-- Returns the new total, if it is above the `old`.
+local function charge(counter, total, old)
+  local more = total - old
+  if more <= 0 then return end
+  store.set(counter, math.min(run[counter] + more, 2 ^ 53)) -- Lua counts exactly up to there
+  return string.format('%d', total)
 end
+
+local new_tokens = charge('tokens', request.tokens, tokens)
+local new_cost = request.cost and charge('cost_nanodollars', request.cost, cost)
+local new_retries = request.retries and charge('provider_retries', request.retries, retries)
+local new_recoveries = request.recoveries and charge('context_recoveries', request.recoveries, recoveries)
+local is_charged = new_tokens or new_cost or new_retries or new_recoveries
+local is_answered = request.serial <= answered + 0
+
+-- The turn's attempts, before and after ANSWERED, which is known only once the call is judged.
+local head = earlier .. mark .. ' '
+local tail = ' ' .. (new_tokens or tokens) .. ' ' .. (new_cost or cost) .. ' ' .. (new_retries or retries)
+  .. ' ' .. (new_recoveries or recoveries) .. later
 
 return {
-  turn = turn, attempt = attempt, enforce = enforce, conclude = conclude,
-  is_resend = not charged and request.serial <= attempt.answered,
+  turn = turn, attempt = earlier == '' and 1 or require('attempts').find(turn, request.id),
+  is_resend = is_answered and not is_charged, is_charged = is_charged,
+  new_tokens = new_tokens, recovered = new_recoveries,
+  charged_before = turn.notes.reserved and { tokens = tokens, cost = cost },
+  -- Saves the turn, and returns the refusal if a verdict stands. The attempt's hold is cut by what it
+  -- spent and, if `hold_ms` is given, lasts that much longer.
+  conclude = function(report, hold_ms)
+    local turn = report.turn
+    if report.charged_before then require('reservations').update(turn, report.charged_before, hold_ms) end
+    turn.attempts = head .. ((is_answered or run.verdict) and answered or string.format('%d', request.serial)) .. tail
+    if report.is_charged or not run.verdict then turn.changed = true end
+    return run.verdict and require('verdict').reply()
+  end,
 }

@@ -1,14 +1,15 @@
 -- Budget held for attempts in flight. Each hold is a member "TOKENS COST LANE:TURN:ID" of a
 -- sorted set, scored by when it lapses; `state` has their sums.
 local request = require('request')
+local run = require('run')
 local store = require('store')
 
-local run, HOLDS = store.run, store.HOLDS
+local HOLDS = KEYS.holds
 local LOOK_AGAIN_MS = 1000 -- most holds end long before they lapse
 
-local function member(turn, attempt, amount)
+local function member(turn, amount)
   local amounts = string.format('%d %d ', amount.tokens, amount.cost)
-  return amounts .. request.lane .. string.format(':%d:%s', turn.number, attempt.id)
+  return amounts .. request.lane .. string.format(':%d:%s', turn.number, request.id)
 end
 
 local function add_to_sums(tokens, cost)
@@ -16,8 +17,8 @@ local function add_to_sums(tokens, cost)
   store.set('held_nanodollars', (run.held_nanodollars or 0) + cost)
 end
 
-local function add(turn, attempt, amount, until_ms)
-  store.stage({ 'ZADD', HOLDS, string.format('%d', until_ms), member(turn, attempt, amount) })
+local function add(turn, amount, until_ms)
+  store.stage({ 'ZADD', HOLDS, string.format('%d', until_ms), member(turn, amount) })
   add_to_sums(amount.tokens, amount.cost)
 end
 
@@ -54,32 +55,33 @@ local function busy()
   end
 end
 
-local function hold(turn, attempt)
+local function hold(turn)
   turn.notes.reserved = turn.notes.reserved or {}
-  turn.notes.reserved[attempt.id] = request.reserve
+  turn.notes.reserved[request.id] = request.reserve
   -- A resend finds its hold in place if the turn's record was lost.
-  if redis.call('ZSCORE', HOLDS, member(turn, attempt, request.reserve)) then return end
-  add(turn, attempt, request.reserve, store.now + request.hold_ms)
+  if redis.call('ZSCORE', HOLDS, member(turn, request.reserve)) then return end
+  add(turn, request.reserve, store.now + request.hold_ms)
 end
 
--- What the attempt reserved and has not been charged yet.
-local function remainder(turn, attempt)
-  local reserved = turn.notes.reserved[attempt.id]
-  return reserved and {
-    tokens = math.max(0, reserved.tokens - attempt.tokens),
-    cost = math.max(0, reserved.cost - attempt.cost),
-  }
+local function less(amount, spent)
+  return { tokens = math.max(0, amount.tokens - spent.tokens), cost = math.max(0, amount.cost - spent.cost) }
 end
 
--- Cuts a live hold from `before` to its remainder. `hold_ms` gives it a new term; 0 ends it.
-local function update(turn, attempt, before, hold_ms)
-  local old = member(turn, attempt, before)
+-- Cuts a live hold, which was last cut by `charged_before`, by the rest of what its attempt has reported.
+-- `hold_ms` gives it a new term; 0 ends it.
+local function update(turn, charged_before, hold_ms)
+  local reserved = turn.notes.reserved[request.id]
+  if not reserved then return end
+  local before = less(reserved, charged_before)
+  local old = member(turn, before)
   local until_ms = tonumber(redis.call('ZSCORE', HOLDS, old))
   if not until_ms then return end
   drop(old)
   if hold_ms ~= 0 and until_ms > store.now then
-    add(turn, attempt, remainder(turn, attempt), hold_ms and store.now + hold_ms or until_ms)
+    local after = less(reserved, { tokens = request.tokens, cost = request.cost or 0 })
+    after.tokens, after.cost = math.min(after.tokens, before.tokens), math.min(after.cost, before.cost)
+    add(turn, after, hold_ms and store.now + hold_ms or until_ms)
   end
 end
 
-return { busy = busy, hold = hold, remainder = remainder, update = update }
+return { busy = busy, hold = hold, update = update }

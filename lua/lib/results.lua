@@ -1,59 +1,47 @@
 -- Reads a turn's tool results, and puts what they show to the stall rules.
 local lane = require('lane')
+local ledger = require('ledger')
+local repeats = require('repeats')
 local request = require('request')
+local run = require('run')
 local store = require('store')
-
-local function weigh(results)
-  local shown = { failures = {}, only_polls = #results > 0, only_successes = #results > 0, discovery = false }
-  if #results == 0 then return shown end
-  local ledger, check_repeats = require('ledger'), require('repeats')
-  for i = 1, #results do
-    local result = results[i]
-    local seen, is_news = ledger.see(result)
-    check_repeats(result, seen)
-    is_news = is_news and not result.never_progress
-    if not result.error then
-      shown.discovery = shown.discovery or is_news
-    elseif not (result.poll and result.error == 'timeout') then
-      table.insert(shown.failures, result)
-      shown.answer = shown.answer or (is_news and result.scoped_by_call)
-    end
-    shown.only_polls = shown.only_polls and result.poll
-    shown.only_successes = shown.only_successes and not result.error
-  end
-  ledger.save()
-  return shown
-end
-
--- Whether `main` has reason to wait: another lane made progress since it last ended a turn.
-local function others_advanced(made_progress)
-  if request.lane ~= 'main' then
-    if made_progress then store.set('sub_lane_progressed', 1) end
-  elseif store.run.sub_lane_progressed then
-    store.set('sub_lane_progressed', false)
-    return true
-  end
-end
 
 return function(turn)
   local results = request.results
   if not results then return end -- the turn ran unguarded
-  local shown = weigh(results)
-  local made_progress = shown.discovery or shown.answer
-  local supervising = others_advanced(made_progress)
-  local root_cause_warning, no_progress_warning
+  if results[1] then ledger(results) end
 
-  if #shown.failures > 0 and not shown.discovery then
-    root_cause_warning = require('root_cause').strike(turn, shown.failures)
-  elseif shown.discovery and lane.strikes then
+  local discovery, answer, failures
+  for i = 1, #results do
+    local result = results[i]
+    repeats(result)
+    local is_news = not (result.is_old or result.never_progress)
+    if not result.error then
+      discovery = discovery or is_news
+    elseif not (result.poll and result.error == 'timeout') then
+      failures = failures or {}
+      failures[#failures + 1] = result
+      answer = answer or (is_news and result.scoped_by_call)
+    end
+  end
+  local made_progress = discovery or answer
+
+  -- `main` has reason to wait if another lane made progress since it last ended a turn.
+  local is_supervising = request.lane == 'main' and run.sub_lane_progressed
+  if is_supervising then store.set('sub_lane_progressed', false) end
+  if request.lane ~= 'main' and made_progress then store.set('sub_lane_progressed', '1') end
+
+  local root_cause_warning, no_progress_warning
+  if failures and not discovery then
+    root_cause_warning = require('root_cause').strike(turn, failures)
+  elseif discovery and lane.strikes then
     require('root_cause').clear()
   end
 
-  if store.text.verdict then
+  if run.verdict then
     return
   elseif not made_progress then
-    local is_wait = (shown.only_polls and #shown.failures == 0) or (shown.only_successes and supervising)
-    no_progress_warning = require('no_progress').count(turn, is_wait, results[1] and results[#results].tool)
+    no_progress_warning = require('no_progress').count(turn, results, is_supervising)
   elseif lane.no_progress or lane.waits then
     require('no_progress').reset()
   end

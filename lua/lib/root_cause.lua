@@ -1,6 +1,6 @@
 -- Root cause: the same failure turn after turn, whatever its prose. The client digests each cause.
 local lane = require('lane')
-local store = require('store')
+local run = require('run')
 
 local function clear()
   lane.strikes = nil
@@ -17,7 +17,7 @@ local function strike(turn, failures)
   end
   lane.strikes = strikes
   local finding = { kind = 'repeated_root_cause', tool = worst.tool, error = worst.error, count = strikes[worst.cause] }
-  return require('stalls').judge(turn, finding, store.run.root_cause_warn, store.run.root_cause_stop)
+  return require('stalls').judge(turn, finding, run.root_cause_warn, run.root_cause_stop)
 end
 
 return { clear = clear, strike = strike }

@@ -1,7 +1,7 @@
 -- What the two stall rules share: a warning that stands until cleared, then a stop.
 -- Warnings are numbered per lane, and a turn notes how many had fired when it began.
 local lane = require('lane')
-local store = require('store')
+local run = require('run')
 
 local function standing(reason)
   return lane.warnings and lane.warnings[reason]
@@ -20,7 +20,7 @@ local function judge(turn, finding, warn_at, stop_at)
 end
 
 local function warn(finding)
-  if not finding or store.text.verdict then return end
+  if not finding or run.verdict then return end
   lane.warnings_fired = (lane.warnings_fired or 0) + 1
   lane.warnings = lane.warnings or {}
   lane.warnings[finding.kind] = lane.warnings_fired

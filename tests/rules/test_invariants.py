@@ -8,7 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 from guard import RunStopped, TurnBusy, TurnDone, Usage
-from guard._protocol import Request
+from guard._protocol import Request, parsed_reply
 from tests.support.servers import dump
 from tests.support.turns import failure, read, start
 
@@ -164,8 +164,8 @@ def sent(monkeypatch):
     sent, decode = [], Request.decode
 
     def recording(request, raw):
-        sent.append((request, json.loads(raw)))
-        return decode(request, raw)
+        sent.append((request, decode(request, raw)))
+        return sent[-1][1]
 
     monkeypatch.setattr(Request, "decode", recording)
     return sent
@@ -174,7 +174,7 @@ def sent(monkeypatch):
 def test_a_resend_at_any_later_point_changes_nothing(guard, store, for_all, sent):
     def resend(request, first, has_verdict):
         before = dump(store)
-        again = json.loads(store.execute_command(*request.command(with_source=True)))
+        again = parsed_reply(store.execute_command(*request.command(with_source=True)))
         assert dump(store) == before
         assert "events" not in again
         if first["status"] == "turn" and has_verdict:
