@@ -62,13 +62,6 @@ def blocking(url: str) -> Rows:
         }
         cases["past turn 10,000"](10_000)
         cases["ledger of 10,000"](10_000)
-        inside: dict[str, list[float]] = {}
-
-        def counted(name: str, work: Work) -> None:
-            client.config_resetstat()
-            work(200)
-            commands: Any = client.info("commandstats")
-            inside.setdefault(name, []).append(commands["cmdstat_evalsha"]["usec_per_call"] / 1e6)
 
         def at_turn_ten(times: int) -> None:
             young = [turns(new_run(guard).begin()) for _ in range(times // 2)]
@@ -78,19 +71,37 @@ def blocking(url: str) -> Rows:
             for work in young:
                 work(2)
 
+        def before_turn_500(times: int) -> None:
+            """The dearest stretch: Redis scans the turns' hash until it has 512 fields."""
+            work = turns(new_run(guard).begin())
+            work(500 - times)
+            client.config_resetstat()
+            work(times)
+
         times = Times({"turn": cases["turn"], "ping": repeated(client.ping)}, 200)
         yield (
             "blocking: turn",
             f"{times.ratio('turn', 'ping'):.2f} PINGs, {times.microseconds('turn'):.0f} µs",
         )
-        pings = []
-        for _ in range(15):
-            pings.append(Times({"ping": repeated(client.ping)}, 200, 1).seconds["ping"][0])
-            for name, work in {**cases, "at turn 10": at_turn_ten}.items():
-                counted(name, work)
-        for name, seconds in inside.items():
-            ratio = statistics.median(a / b for a, b in zip(seconds, pings, strict=True))
-            yield f"inside Redis: {name}", f"{ratio:.2f} PINGs, {1e6 * statistics.median(seconds):.0f} µs"
+        cases |= {"at turn 10": at_turn_ten, "turns 300 to 500": before_turn_500}
+        rounds = [[_inside(client, work) for work in cases.values()] for _ in range(15)]
+        for name, samples in zip(cases, zip(*rounds, strict=True), strict=True):
+            pings, microseconds = map(statistics.median, zip(*samples, strict=True))
+            yield f"inside Redis: {name}", f"{pings:.2f} PINGs, {microseconds:.0f} µs"
+
+
+def _inside(client: redis.Redis, work: Work) -> tuple[float, float]:
+    """Redis's own time for a turn: in PINGs timed just before, and in microseconds."""
+    ping = Times({"ping": repeated(client.ping)}, 200, 1).microseconds("ping")
+    client.config_resetstat()
+    work(200)
+    microseconds = _script_microseconds(client)
+    return microseconds / ping, microseconds
+
+
+def _script_microseconds(client: redis.Redis) -> float:
+    commands: Any = client.info("commandstats")
+    return commands["cmdstat_evalsha"]["usec_per_call"]
 
 
 def _contend(url: str, is_guard: bool, start_line: Any, reports: Any) -> None:
@@ -117,6 +128,8 @@ def contention(url: str) -> Rows:
         guard.start("contended", endless())
     context = multiprocessing.get_context("fork")
     latencies: dict[bool, list[float]] = {True: [], False: []}
+    client = redis.Redis.from_url(url)
+    client.config_resetstat()
     for is_guard in [True, False] * 3:
         start_line, reports = context.Barrier(8), context.Queue()
         workers = [
@@ -136,6 +149,7 @@ def contention(url: str) -> Rows:
             f"  {name}",
             f"{len(seconds) / 3:,.0f} a second, p99 {1e3 * statistics.quantiles(seconds, n=100)[-1]:.1f} ms",
         )
+    yield "  inside Redis, under that load", f"{_script_microseconds(client):.0f} µs a turn"
 
 
 def memory(url: str) -> Rows:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import TEXT, Times, Work, new_run, repeated, results, turns
-from guard import Guard, Run, ToolRule, Usage
+from guard import Guard, Run, ToolResult, ToolRule, Usage
 from guard.replay import RecordedRun, read_runs, replay
 from tests.support.deployments import Cluster
 
@@ -14,6 +15,17 @@ Rows = Iterator[tuple[str, str]]
 
 def _begin_and_end(run: Run, reserve: Usage | None = None) -> Work:
     return repeated(lambda: run.begin(reserve=reserve).end(results(), usage=Usage(1000, 200)))
+
+
+def _stalling(run: Run) -> Work:
+    turn, failure = run.begin(), [ToolResult("run_tests", {}, TEXT, "non_zero_exit")]
+
+    def work(times: int) -> None:
+        nonlocal turn
+        for _ in range(times):
+            turn = turn.next(failure, usage=Usage(1000, 200))
+
+    return work
 
 
 def _against_a_turn(guard: Guard, name: str, work: Work, each: int = 100, units: int = 1) -> tuple[str, str]:
@@ -49,6 +61,18 @@ def calls(url: str, directory: Path) -> Rows:
             yield _against_a_turn(
                 guard, f"a turn under {name}", turns(new_run(guard, tools={"read_*": rule}).begin())
             )
+        priced = turns(new_run(guard, max_cost=10**6).begin(), cost=0.01)
+        yield _against_a_turn(guard, "a turn with a cost, under max_cost", priced)
+        warned = turns(new_run(guard, warn_at=1e-9).begin())
+        yield _against_a_turn(guard, "a turn past a budget's warning", warned)
+        yield _against_a_turn(
+            guard,
+            "a turn without progress",
+            _stalling(new_run(guard, no_progress_stop=None, root_cause_stop=None)),
+        )
+        yield _against_a_turn(
+            guard, "charge", repeated(partial(new_run(guard).begin().charge, Usage(1000, 200)))
+        )
         yield _against_a_turn(guard, "start", repeated(lambda: new_run(guard)))
         yield _against_a_turn(guard, "snapshot", repeated(new_run(guard).snapshot))
         with Cluster(directory) as cluster, Guard.from_url(cluster.url) as sharded:
