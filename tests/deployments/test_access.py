@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from guard import GuardError, Policy, ToolResult, Usage
@@ -51,8 +53,9 @@ def test_the_documented_user_is_kept_to_the_prefix(deploy, connect):
 
 def test_the_recipe_has_every_command_of_the_scripts():
     scripts = "".join(path.read_text() for path in (ROOT / "lua").rglob("*.lua"))
-    calls = [call for opening in ("call('", "stage('") for call in scripts.split(opening)[1:]]
-    assert {"+" + call.partition("'")[0].lower() for call in calls} <= set(RECIPE)
+    commands = set(re.findall(r"(?:call\(|\{)\s*'([A-Z]+)'", scripts))
+    assert {"HMGET", "HSET", "ZADD"} < commands
+    assert {f"+{command.lower()}" for command in commands} <= set(RECIPE)
 
 
 @pytest.mark.parametrize(
