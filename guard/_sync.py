@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any, ParamSpec, Self, TypeVar
 
 from guard import _guard, _run, _turn
-from guard._steps import complete
+from guard._completion import complete
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -15,6 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from guard import _listing, _state
+from guard._completion import complete
 from guard._errors import GuardUnavailable
 from guard._guard import _checked_labels
 from guard._link import Link
@@ -22,7 +23,6 @@ from guard._models import Event
 from guard._redis.faults import passing_cause
 from guard._redis.server import DEFAULT_TIMEOUT, Trip
 from guard._redis.wire import Command
-from guard._steps import complete
 from guard._summary import Summary as Summary
 from guard._sync import Guard, Run, drain
 

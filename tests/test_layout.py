@@ -40,7 +40,7 @@ def test_python_has_no_import_circle():
         ("guard.cli", set()),
         ("guard.replay", set()),
         ("workers", set()),
-        ("guard.integrations", {"guard._steps"}),
+        ("guard.integrations", {"guard._completion"}),
     ],
 )
 def test_only_the_core_imports_its_private_modules(package, allowed):

@@ -14,8 +14,8 @@ from hiredis import pack_command
 from redis.backoff import NoBackoff
 from redis.exceptions import ResponseError
 
+from guard._completion import complete
 from guard._redis.wire import FIRST_CONNECTIONS, MOST_CONNECTIONS, Command, Crowded, Node, raise_first_error
-from guard._steps import complete
 
 
 class _BlockingPool:

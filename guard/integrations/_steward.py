@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from guard import AsyncGuard, Guard, Policy, Reason, RunNotFound, RunStopped, ToolResult, TurnDone, Usage
-from guard._steps import complete
+from guard._completion import complete
 from guard.integrations._scope import Scope
 
 T = TypeVar("T")
