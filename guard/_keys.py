@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 from guard.limits import ID_BYTES, checked_text
 
 FORMAT = "1"  # the version of what they hold
-PARTS = ("state", "ledger", "turns", "events", "holds")
+PARTS = ("state", "ledger", "turns", "events", "holds")  # scripts count on the first and the last
 
 # Braces would break the hash tag, and control characters an operator's terminal.
 _ESCAPED = re.compile(r"[%{}\x00-\x1f\x7f-\x9f]")

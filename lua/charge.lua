@@ -8,4 +8,4 @@ if near_a_limit then
   require('enforcement')()
   require('budgets').warn()
 end
-return report:conclude()
+return report.conclude()

@@ -1,5 +1,5 @@
 -- The rules of the budgets. A limit of N allows N, and each budget warns once as it nears its limit.
--- A turn's calls come here only if near_a_limit.lua lets them.
+-- An ordinary turn's calls skip them unless near_a_limit.lua says otherwise, so a new budget belongs there too.
 local clock = require('clock')
 local run = require('run')
 local warned = require('warned')

@@ -20,7 +20,7 @@ return function(judge)
     end
     if near_a_limit then require('enforcement')() end
     if wins and not run.verdict then judge(turn) end
-    local stopped = report:conclude(0)
+    local stopped = report.conclude(0)
     if stopped then return stopped end
   end
   if turn.winner ~= report.attempt then return require('replies').done(turn) end

@@ -3,14 +3,16 @@
 --   LANE:order          oldest digest, newest digest, size
 --   LANE:failed-CALL    the digest of that call's latest failure
 -- An era is the time for which the lane keeps one context.
--- Digests and links are 16 characters, and are cut out by position, which is cheaper than matching.
+-- Digests and links are 16 characters, and are cut out by position, which is cheaper than matching:
+-- from an entry's end, its failed call is at -50 to -35, its older link at -33 to -18 and its newer at -16.
 local lane = require('lane')
 local request = require('request')
 local run = require('run')
 local store = require('store')
 
 local prefix = request.lane .. ':'
-local changed = { a = nil, b = nil, c = nil } -- the fields to write back; false is removed
+-- The fields to write back; false is removed. The nils make room for the three that one result changes.
+local changed = { newest = nil, new = nil, oldest = nil }
 
 local function read(name)
   local value = changed[name]

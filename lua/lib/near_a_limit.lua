@@ -3,7 +3,7 @@ local clock = require('clock')
 local request = require('request')
 local run = require('run')
 
--- The margin is all that the call reports, and one more for the turn that it may begin.
+-- The margin is all that the call reports, which may not be charged yet, and one for the turn that it may begin.
 local share, tokens = run.warn_at or 1, request.tokens or 0
 return request.retries or request.recoveries
   or (run.turns + 1) / run.max_turns >= share

@@ -18,5 +18,5 @@ return function(lease_ms, hold_ms)
   enforcement()
   if is_latest then turn.notes.lease = { until_ms = store.now + lease_ms, serial = request.serial } end
   budgets.warn()
-  return report:conclude((is_latest or hold_ms == 0) and hold_ms or nil), is_holder
+  return report.conclude((is_latest or hold_ms == 0) and hold_ms or nil), is_holder
 end

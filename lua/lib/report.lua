@@ -33,6 +33,7 @@ local new_cost = request.cost and charge('cost_nanodollars', request.cost, cost)
 local new_retries = request.retries and charge('provider_retries', request.retries, retries)
 local new_recoveries = request.recoveries and charge('context_recoveries', request.recoveries, recoveries)
 local is_charged = new_tokens or new_cost or new_retries or new_recoveries
+local charged_before = turn.notes.reserved and { tokens = tokens, cost = cost }
 local is_answered = request.serial <= answered + 0
 
 -- The turn's attempts, before and after ANSWERED, which is known only once the call is judged.
@@ -40,18 +41,16 @@ local head = earlier .. mark .. ' '
 local tail = ' ' .. (new_tokens or tokens) .. ' ' .. (new_cost or cost) .. ' ' .. (new_retries or retries)
   .. ' ' .. (new_recoveries or recoveries) .. later
 
+-- Saves the turn, and returns the refusal if a verdict stands. The attempt's hold is cut by what it
+-- spent and, if `hold_ms` is given, lasts that much longer.
+local function conclude(hold_ms)
+  if charged_before then require('reservations').update(turn, charged_before, hold_ms) end
+  turn.attempts = head .. ((is_answered or run.verdict) and answered or string.format('%d', request.serial)) .. tail
+  if is_charged or not run.verdict then turn.changed = true end
+  return run.verdict and require('verdict').reply()
+end
+
 return {
-  turn = turn, attempt = earlier == '' and 1 or require('attempts').find(turn, request.id),
-  is_resend = is_answered and not is_charged, is_charged = is_charged,
-  new_tokens = new_tokens, recovered = new_recoveries,
-  charged_before = turn.notes.reserved and { tokens = tokens, cost = cost },
-  -- Saves the turn, and returns the refusal if a verdict stands. The attempt's hold is cut by what it
-  -- spent and, if `hold_ms` is given, lasts that much longer.
-  conclude = function(report, hold_ms)
-    local turn = report.turn
-    if report.charged_before then require('reservations').update(turn, report.charged_before, hold_ms) end
-    turn.attempts = head .. ((is_answered or run.verdict) and answered or string.format('%d', request.serial)) .. tail
-    if report.is_charged or not run.verdict then turn.changed = true end
-    return run.verdict and require('verdict').reply()
-  end,
+  turn = turn, attempt = earlier == '' and 1 or require('attempts').find(turn, request.id), conclude = conclude,
+  is_resend = is_answered and not is_charged, new_tokens = new_tokens, recovered = new_recoveries,
 }

@@ -1,4 +1,5 @@
--- The fields of the run's `state`. What is absent, or "none", is false.
+-- The fields of the run's `state`. What is absent is false, and so is a limit of "none".
+-- `lane` and `checkpoint` are those of the request's lane. `format` and `ttl_ms` stay text.
 -- What nearly every call needs is read at once. Any other number is read on first use, and any other text by text.lua.
 local request = require('request')
 

@@ -19,11 +19,15 @@ local function stage(command)
   commands[#commands + 1] = command
 end
 
--- Sets a field of `state` to a number or a string; false removes it.
+-- Sets a field of `state` to a number or a string; false removes it, for the rest of the call.
 local function set(field, value)
   run[field] = value
   if not value then return stage({ 'HDEL', KEYS.state, field }) end
   local length = #to_state
+  if length > 1000 then -- unpack() fails at 8,000 values
+    to_state, length = { 'HSET', KEYS.state }, 2
+    stage(to_state)
+  end
   to_state[length + 1], to_state[length + 2] = field, type(value) == 'number' and string.format('%d', value) or value
 end
 

@@ -29,9 +29,7 @@ end
 local function declare(outcome, reason)
   if run.verdict then return end
   write('verdict', outcome, reason)
-  if require('replicas').attached() ~= false then
-    store.set('verdict_unconfirmed', '1')
-  end
+  if require('replicas').attached() then store.set('verdict_unconfirmed', '1') end
   if run.paused_at_ms then require('pauses').lift() end
   require('events').record('terminated', reason, {
     outcome = outcome, note = request.note, turns = run.turns, tokens = run.tokens, cost = run.cost_nanodollars / 1e9,

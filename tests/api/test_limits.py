@@ -57,6 +57,13 @@ def test_the_limits_themselves_are_allowed(server, connect):
     assert run.begin(lane="x" * 256).checkpoint == "é" * 512
 
 
+def test_the_largest_batch_can_bring_thousands_of_reminders(server, connect):
+    run = connect(server.url, timeout=20).start("r")
+    results = [ToolResult("read", n // 5, "the same") for n in range(10_000)]
+    assert len(run.begin().next(results, usage=Usage(500)).advice) == 4000
+    assert run.snapshot().tokens == 500
+
+
 def test_a_stop_is_never_refused_over_its_note(guard):
     assert guard.start("r").stop("\ud800" + "x" * 5000).note == "?" + "x" * 1999
 

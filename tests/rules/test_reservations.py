@@ -53,6 +53,15 @@ def test_dollars_are_held_too(guard):
     assert (fits(run, cost=0.3), fits(run, cost=0.300000001)) == (True, False)
 
 
+def test_thousands_of_holds_can_lapse_together(server, connect):
+    run = start(connect(server.url), max_tokens=3000, max_turns=3000)
+    for _ in range(2100):
+        run.begin(reserve=Usage(1))
+    with server.client() as client:
+        client.zadd("guard:{r}:holds", dict.fromkeys(client.zrange("guard:{r}:holds", 0, -1), 0))
+    assert fits(run, 3000)
+
+
 def test_a_hold_lapses_with_its_lease(guard):
     run = start(guard, max_tokens=1000)
     late = run.begin(lease=0.05, reserve=Usage(1000))
