@@ -15,7 +15,7 @@ from guard._plain import MOST_DEPTH, NO_OMISSIONS, PACKING, Omissions, opened, p
 
 _CONTAINERS = frozenset({dict, list, tuple})
 _PACKED_AS_IS = _CONTAINERS | {str, bytes, int, float, bool, type(None)}
-_MOST_SHARING = 1e6
+_MOST_COPIES = 8
 
 
 def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
@@ -53,17 +53,15 @@ def _digest_with_records(value: object) -> str:
 def _is_shallow_tree(container: Any, children_of: Callable[..., list[Any]] = gc.get_referents) -> bool:
     """Whether it is safe to pack as it is: the packer would copy a cycle, or a shared part, over and over."""
     level: Any = (container,)
-    sharing = 1.0
     for depth in range(MOST_DEPTH - 1):
-        # The collector lists a whole level's children in one C call.
+        # The collector lists a whole level's children in one C call. A shared part is listed for each use.
         children = children_of(*level)
         if _CONTAINERS.isdisjoint(map(type, children)):
             return True
         level = [child for child in children if type(child) in _CONTAINERS]
         # Looking for shared parts is slow, and only a deep or a vast level can hide enough of them to matter.
-        if depth > 3 or sum(map(len, level)) > _MOST_SHARING:
-            count, level = len(level), dict(zip(map(id, level), level, strict=True)).values()
-            sharing *= count / len(level)
-        if sharing > _MOST_SHARING:
-            break
+        if (size := sum(map(len, level))) > (1000 if depth > 3 else 1_000_000):
+            distinct = dict(zip(map(id, level), level, strict=True)).values()
+            if size > _MOST_COPIES * sum(map(len, distinct)):
+                break
     return False

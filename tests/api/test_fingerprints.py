@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 from array import array
 from collections import OrderedDict, defaultdict, namedtuple
 from dataclasses import dataclass
@@ -152,6 +153,18 @@ def test_depth_and_size_are_no_obstacle():
     assert fingerprint({"out": text}) != fingerprint({"out": text[:-1] + "y"})
     assert fingerprint(cycle(text)) == fingerprint(cycle(text))
     assert fingerprint(ring(text)) == fingerprint(ring(text))
+
+
+@pytest.mark.parametrize("pair", [lambda a, b: [a, b], lambda a, b: Point([a, b])])
+def test_a_shared_part_is_not_copied_for_each_use(pair):
+    doubled = list(range(1000))
+    for _ in range(13):
+        doubled = pair(doubled, doubled)
+    tracemalloc.start()
+    fingerprint([doubled, *(nested(26, 0) for _ in range(5))])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6  # its copies take over 20 MB
 
 
 json_values = st.recursive(
