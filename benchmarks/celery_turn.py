@@ -1,14 +1,13 @@
 """A guarded Celery turn against the same task unguarded. This module is also the workers' app."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import redis
 from celery import Celery
 
-from benchmarks.timing import Times, endless
+from benchmarks.timing import Rows, Times, endless
 from guard import Guard, Turn
 from guard.integrations.celery import End, Finish, TurnTask
 from tests.support.fleet import Fleet
@@ -33,7 +32,7 @@ def unguarded(number: int, last: int) -> None:
         client.rpush("done", "")
 
 
-def chains(directory: Path) -> Iterator[tuple[str, str]]:
+def chains(directory: Path) -> Rows:
     task: Any = guarded
 
     def ours(length: int) -> None:

@@ -3,10 +3,10 @@
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.timing import Rows
 from guard import Guard
 from tests.cli.scene import populate
 from tests.support.servers import RedisServer
@@ -42,7 +42,7 @@ def measure(*arguments: str) -> list[float]:
     return list(map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *arguments]).split()))
 
 
-def times(runs: int = 100_000) -> Iterator[tuple[str, str]]:
+def times(runs: int = 100_000) -> Rows:
     with TemporaryDirectory() as directory, RedisServer(Path(directory)) as server:
         fill(server, runs)
         command = ("-m", "_turnguard", "--url", server.url)

@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from functools import partial
 
 from pydantic import BaseModel
 
-from benchmarks.timing import TEXT, Times, repeated
+from benchmarks.timing import TEXT, Rows, Times, repeated
 from guard._fingerprint import fingerprint
 from guard._plain import Omissions
 
@@ -43,7 +42,7 @@ def _usual(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def sizes() -> Iterator[tuple[str, str]]:
+def sizes() -> Rows:
     for shape in (text, nested):
         for name, size in (("200 B", 200), ("20 KB", 20_000), ("2 MB", 2_000_000)):
             works = {how.__name__: repeated(partial(how, shape(size))) for how in (fingerprint, _usual)}

@@ -10,6 +10,8 @@ from guard import Guard, Policy, Run, ToolResult, Turn, Usage
 
 Work = Callable[[int], object]
 """Does something this many times."""
+Rows = Iterator[tuple[str, str]]
+"""Each measure's name, and its figure."""
 
 TEXT = ("A line of the file that the tool has read.\n" * 50)[:2048]
 _serial = count()
@@ -68,7 +70,7 @@ def turns(turn: Turn, calls: int = 1, folder: str = "src", cost: float | None = 
     return work
 
 
-def show(title: str, rows: Iterator[tuple[str, str]]) -> None:
+def show(title: str, rows: Rows) -> None:
     print(f"\n{title}")
     for name, figure in rows:
         print(f"  {name:<58}{figure}", flush=True)

@@ -4,7 +4,7 @@ import asyncio
 import multiprocessing
 import statistics
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -14,10 +14,8 @@ import redis
 import redis.asyncio
 from pydantic_ai_harness.spend_limits import RedisSpendStore, SpendEntry
 
-from benchmarks.timing import Times, Work, endless, new_run, repeated, results, turns
+from benchmarks.timing import Rows, Times, Work, endless, new_run, repeated, results, turns
 from guard import AsyncGuard, Guard, Usage, admin
-
-Rows = Iterator[tuple[str, str]]
 
 
 def against_a_peer(url: str) -> Rows:

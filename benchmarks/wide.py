@@ -1,16 +1,13 @@
 """The other ways in, small and large, each against the standard turn of the same moment."""
 
 import json
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import TEXT, Times, Work, new_run, repeated, results, turns
+from benchmarks.timing import TEXT, Rows, Times, Work, new_run, repeated, results, turns
 from guard import Guard, Run, ToolResult, ToolRule, Usage
 from guard.replay import RecordedRun, read_runs, replay
 from tests.support.deployments import Cluster
-
-Rows = Iterator[tuple[str, str]]
 
 
 def _begin_and_end(run: Run, reserve: Usage | None = None) -> Work:

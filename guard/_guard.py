@@ -15,7 +15,7 @@ from guard._redis import targets
 from guard._redis.server import DEFAULT_TIMEOUT, Server
 from guard._run import BaseRun
 from guard._unguarded import LenientLink
-from guard.limits import LABEL_BYTES, LABELS, LEASE_SECONDS, check_amount, checked_count, checked_text
+from guard.limits import check_seconds, checked_count, checked_labels
 
 RunT = TypeVar("RunT", bound=BaseRun[Any])
 OnUnavailable = Literal["raise", "allow"]
@@ -68,14 +68,10 @@ class BaseGuard(Generic[RunT]):
         call of this guard causes. `worker` names the caller in events and verdicts, in place of `host:pid`.
         With `on_unavailable="allow"`, up to `max_unguarded_turns` turns of a run go ahead without Redis.
         """
-        check_amount("timeout", timeout, LEASE_SECONDS, "seconds")
-        if not timeout:
-            raise ValueError("timeout must be more than 0 seconds")
+        check_seconds("timeout", timeout)
         topology = targets.from_url(url, is_async=cls._is_async)
         # In memory nothing can be lost on the way, so a slow call is only slow.
-        server = Server(
-            topology, None if topology.name == "memory://" else float(timeout), is_async=cls._is_async
-        )
+        server = Server(topology, None if topology.name == "memory://" else timeout, is_async=cls._is_async)
         return cls(
             server,
             prefix,
@@ -109,7 +105,7 @@ async def start(
     policy = Policy.model_validate(vars(policy) if policy else {})
     fields = {
         "id": run.id,
-        "labels": to_json(_checked_labels(labels)).decode(),
+        "labels": to_json(checked_labels(labels)).decode(),
         **_state.policy_fields(policy),
     }
     return await self._link.call(run._request("start", lambda reply: run, id=new_id(), fields=fields))
@@ -122,24 +118,9 @@ def runs(
 
     With `on_error`, a run that can't be read is handed to it with its error, and the rest go on.
     """
-    return snapshots(self._link, _checked_labels(labels), on_error)
+    return snapshots(self._link, checked_labels(labels), on_error)
 
 
 async def close(self: BaseGuard[Any]) -> None:
     """Close the guard's connections. A later call opens new ones."""
     await self._link.close()
-
-
-def _checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
-    if labels is None:
-        return {}
-    if not isinstance(labels, Mapping):
-        raise TypeError(f"labels must be a mapping of str to str, not {type(labels).__name__}")
-    if len(labels) > LABELS:
-        raise ValueError(f"too many labels: the limit is {LABELS}")
-    return {
-        checked_text("a name in labels", name, LABEL_BYTES): checked_text(
-            f"labels[{name!r}]", value, LABEL_BYTES, may_be_empty=True
-        )
-        for name, value in labels.items()
-    }

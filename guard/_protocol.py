@@ -62,8 +62,8 @@ class Request(Generic[T]):
         self.body = to_json(fields)
         self.events: list[Event] = []
 
-    def recast(self, name: str, number: int) -> None:
-        self.script, self.body = script(name), to_json({**self.fields, "number": number})
+    def recast(self, name: str, **changes: object) -> None:
+        self.script, self.body = script(name), to_json(self.fields | changes)
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
         head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)

@@ -12,7 +12,7 @@ from guard._protocol import Reply, Request, nothing, this_process
 from guard._reminders import reminder
 from guard._results import ToolResult
 from guard._usage import Usage
-from guard.limits import CHECKPOINT_BYTES, LEASE_SECONDS, check_amount, checked_text
+from guard.limits import CHECKPOINT_BYTES, check_seconds, checked_text
 
 T = TypeVar("T")
 
@@ -99,8 +99,11 @@ class BaseTurn:
             report["checkpoint"] = checkpoint
         return report
 
-    def _stand_for(self, admitted: Self) -> None:
-        self.number, self._place = admitted.number, admitted._place
+    def _settle(self, admitted: Self | None, refusal: Exception | None) -> None:
+        """An unguarded turn learns what Redis made of it."""
+        self._refusal = refusal
+        if admitted:
+            self.number, self._place = admitted.number, admitted._place
 
     def _successor(self, reply: Reply) -> Self:
         attempt = self._attempt.successor = self._attempt.successor or Attempt(self._attempt.id)
@@ -167,9 +170,7 @@ async def release(self: BaseTurn) -> None:
 
 
 def lease_milliseconds(lease: float) -> int:
-    check_amount("lease", lease, LEASE_SECONDS, "seconds")
-    if not lease:
-        raise ValueError("lease must be more than 0 seconds")
+    check_seconds("lease", lease)
     return max(1, round(lease * 1000))
 
 

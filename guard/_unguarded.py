@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from threading import Lock, Thread
 from typing import Any, NoReturn, TypeVar
 
+from xxhash import xxh3_64_hexdigest
+
 from guard import _state
 from guard._errors import GuardError, GuardUnavailable, RunStopped
 from guard._link import Link, OnEvent, log
@@ -76,11 +78,14 @@ class LenientLink(Link):
 
     async def _send(self, request: Request[T]) -> T:
         sender = request.sender
-        if sender:
-            # A turn that Redis would have refused is charged, and changes nothing else.
-            request.recast("charge" if sender._refusal else request.name, sender.number)
         if sender and sender._refusal:
+            # A turn that Redis would have refused is charged, and changes nothing else. Its number was a
+            # guess, and may be that of an earlier turn of its loop, so it can't share the loop's id.
+            id = xxh3_64_hexdigest(f"{request.fields['id']} {sender.number}".encode())
+            request.recast("charge", number=sender.number, id=id)
             request.read = _raiser(sender._refusal)
+        elif sender:
+            request.recast(request.name, number=sender.number)
         return await super()._deliver(request)
 
     async def _evaluate(self, request: Request[T], trip: Trip) -> Reply:
@@ -176,19 +181,19 @@ class LenientLink(Link):
                         del self._backlogs[run_id]
                         log.warning("Redis is back, and has the unguarded calls of run %r", run_id)
                     continue
-                request, stand_in = next(iter(backlog.calls.items()))
+                request = next(iter(backlog.calls))
+            admitted = refusal = None
             try:
                 admitted = await self._send(request)
-                if stand_in:
-                    stand_in._stand_for(admitted)
             except (GuardError, ValueError) as error:
                 # A refusal is an answer: any usage is counted, and the run's next call hears of a verdict.
                 if type(error) in (GuardUnavailable, GuardError):
                     raise
-                if stand_in:
-                    stand_in._refusal = error
+                refusal = error
             with self._lock:
-                backlog.calls.pop(request, None)
+                # Only the first answer counts: another thread's resend may have met a later verdict.
+                if stand_in := backlog.calls.pop(request, None):
+                    stand_in._settle(admitted, refusal)
 
 
 def _raiser(refusal: Exception) -> Callable[[Reply], NoReturn]:

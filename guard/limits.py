@@ -1,5 +1,6 @@
 """The sizes that the guard accepts, and the checks that refuse the rest by name."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 
 ID_BYTES = 256
@@ -45,3 +46,26 @@ def check_amount(name: str, value: float | Decimal, most: int, unit: str) -> Non
         raise TypeError(f"{name} must be a number of {unit}, not {type(value).__name__}")
     if value != value or not 0 <= value <= most:
         raise ValueError(f"{name} must be a finite number of {unit}, from 0 to {most:,}")
+
+
+def check_seconds(name: str, value: float, *, may_be_zero: bool = False) -> None:
+    if not isinstance(value, int | float) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number of seconds, not {type(value).__name__}")
+    if not 0 <= value <= LEASE_SECONDS or not (value or may_be_zero):
+        least = "at least" if may_be_zero else "more than"
+        raise ValueError(f"{name} must be {least} 0 seconds and at most {LEASE_SECONDS:,}, not {value}")
+
+
+def checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping):
+        raise TypeError(f"labels must be a mapping of str to str, not {type(labels).__name__}")
+    if len(labels) > LABELS:
+        raise ValueError(f"too many labels: the limit is {LABELS}")
+    return {
+        checked_text("a name in labels", name, LABEL_BYTES): checked_text(
+            f"labels[{name!r}]", value, LABEL_BYTES, may_be_empty=True
+        )
+        for name, value in labels.items()
+    }

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import redis.asyncio.retry
-import redis.retry
 from hiredis import pack_command
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError, ResponseError

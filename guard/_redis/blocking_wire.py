@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import WeakSet
 
-import redis.asyncio.retry
 import redis.retry
 from hiredis import pack_command
 from redis.backoff import NoBackoff

@@ -71,6 +71,7 @@ class Session:
         return self.guard.runs(labels, on_error=self.failures.__setitem__)
 
     def summaries(self, labels: dict[str, str]) -> Iterator[admin.Summary]:
+        self.failures.clear()
         return admin.summaries(self.guard, labels, on_error=self.failures.__setitem__)
 
     def emit(self, value: object) -> None:

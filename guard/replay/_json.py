@@ -10,7 +10,7 @@ from guard.replay._formats import NOT_A_RUN, is_run
 from guard.replay._messages import is_message
 
 MOST_BYTES = 256 * 2**20
-_TOO_LARGE = "a record is over the limit of 256 MB"
+_TOO_LARGE = f"a record is over the limit of {MOST_BYTES >> 20} MB"
 
 Found = tuple[int, Any]
 """A line number, and the value there or the `ValueError` in its place."""

@@ -79,6 +79,15 @@ def test_unguarded_spending_still_exhausts_the_budget_and_is_all_counted(lenient
     assert other.snapshot().tokens == 280
 
 
+def test_a_refused_turn_is_counted_though_its_number_was_guessed_wrong(lenient, away, other):
+    turn = lenient.start("r", Policy(max_tokens=1000)).begin()
+    other.begin()
+    with away():
+        turn.next(usage=Usage(100)).next(usage=Usage(1000)).end(usage=Usage(700))
+    stopped(lenient.run("r").begin)
+    assert other.snapshot().tokens == 1800
+
+
 def test_a_turn_learns_its_true_number_and_the_rules_of_its_run(lenient, away, other):
     run = lenient.start("r", Policy(tools={"read": ToolRule(poll=True)}))
     other.begin().next([fresh()]).end([fresh()])

@@ -17,7 +17,8 @@ from kombu.exceptions import OperationalError
 from guard import GuardError, GuardUnavailable, Run, RunNotFound, RunStopped, Turn, TurnBusy, TurnDone, Usage
 from guard.integrations.celery._endings import End, Finish
 from guard.integrations.celery._options import TaskWithOptions
-from guard.integrations.celery._patience import check_seconds, persist
+from guard.integrations.celery._patience import persist
+from guard.limits import check_seconds
 
 T = TypeVar("T")
 

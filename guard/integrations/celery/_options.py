@@ -2,8 +2,8 @@
 
 from guard import Guard, GuardUnavailable, TurnBusy, Usage
 from guard.integrations.celery._guarded_task import GuardedTask
-from guard.integrations.celery._patience import check_seconds
 from guard.integrations.celery._renewer import Renewer
+from guard.limits import check_seconds
 
 # With any other value than the class's own, Celery drops a message whose turn has not been handed on.
 _FIXED = ("acks_late", "reject_on_worker_lost", "retry_on_worker_lost", "acks_on_timeout", "expires")

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from kombu.exceptions import OperationalError
 
 from guard import GuardUnavailable, Run, Snapshot, Verdict
-from guard.integrations.celery._patience import check_seconds, tries
+from guard.integrations.celery._patience import tries
+from guard.limits import check_seconds
 
 log = logging.getLogger("guard.celery")
 

@@ -1,0 +1,76 @@
+"""The warnings and verdicts that the scripts publish."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import redis
+from pydantic_core import from_json
+
+from guard import _state
+from guard._errors import GuardUnavailable
+from guard._models import Event
+from guard._redis.faults import passing_cause
+from guard._sync import Guard
+from guard.admin._servers import primaries
+
+_QUIET_SECONDS = 2
+
+
+def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None) -> Iterator[Event]:
+    """Yield the warnings and verdicts of all runs as they happen, for ever.
+
+    These are notices, not the record: none is kept while the connection is down, and a verdict comes before
+    a replica has confirmed it. `on_status` is told when watching starts and when it is cut off.
+    """
+    link, has_begun, is_watching = guard._link, False, False
+    while True:
+        name = link.server.topology.name
+        try:
+            # A cluster passes each notice to every node, so any one will do.
+            name, client = random.choice(list(primaries(guard).items()))
+            with client, client.pubsub() as channel:
+                channel.subscribe(link.keys.channel)
+                for message in _messages(channel):
+                    if message["type"] == "subscribe":
+                        has_begun = is_watching = True
+                        on_status(f"watching {name}")
+                    elif event := _event(message["data"]):
+                        yield event
+        except (redis.RedisError, GuardUnavailable) as error:
+            fault = (
+                error
+                if isinstance(error, GuardUnavailable)
+                else f"Redis ({name}) {passing_cause(error, name)}"
+            )
+            if not has_begun:
+                raise GuardUnavailable(str(fault)) from error
+            if is_watching:
+                on_status(f"{fault}; notices are missed until it is back")
+            is_watching = False
+            link.server.topology.doubt()
+            time.sleep(0.5)
+
+
+def _messages(channel: Any) -> Iterator[dict[str, Any]]:
+    """A quiet server is pinged, so that a dead one is not taken for a healthy fleet."""
+    awaits_answer = True
+    while True:
+        if message := channel.get_message(timeout=_QUIET_SECONDS):
+            awaits_answer = False
+            if message["type"] != "pong":
+                yield message
+        elif awaits_answer:
+            raise redis.TimeoutError
+        else:
+            channel.ping()
+            awaits_answer = True
+
+
+def _event(data: bytes) -> Event | None:
+    with suppress(ValueError, LookupError, TypeError):  # anyone can publish on a channel
+        notice = from_json(data)
+        return _state.event(notice["event"], notice["run_id"], notice["labels"])
+    return None

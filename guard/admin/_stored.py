@@ -1,0 +1,72 @@
+"""What is stored for runs, key by key."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from guard import _listing
+from guard._completion import complete
+from guard._link import Link
+from guard._redis.server import Trip
+from guard._redis.wire import Command
+from guard._summary import Summary
+from guard._sync import Guard, Run, drain
+from guard.limits import checked_labels
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """An entry of a lane's ledger: one call with one result, and how often it was seen."""
+
+    lane: str
+    tool: str
+    error: str | None
+    count: int
+
+
+def evidence(run: Run) -> list[Evidence]:
+    """The run's ledger, the most repeated first."""
+    key, cursor = run._keys[1], None
+    entries: dict[bytes, bytes] = {}
+    while cursor != b"0":
+        cursor, row = _send(run._link, key, ("HSCAN", key, cursor or 0, "COUNT", 1000))
+        entries.update(zip(row[::2], row[1::2], strict=True))
+    found = []
+    for field, value in entries.items():
+        lane, _, name = field.decode().rpartition(":")
+        if name != "order" and not name.startswith("failed-"):
+            tool, error, count, *_ = value.decode().split()
+            found.append(Evidence(lane, tool, None if error == "-" else error, int(count)))
+    return sorted(found, key=lambda entry: (-entry.count, entry.lane, entry.tool))
+
+
+def keys(run: Run) -> dict[str, timedelta | None]:
+    """The keys that the run has, each with its TTL, or `None` if it never expires."""
+    ttls = {key.decode(): _send(run._link, key, ("PTTL", key)) for key in run._keys}
+    return {key: None if ms == -1 else timedelta(milliseconds=ms) for key, ms in ttls.items() if ms != -2}
+
+
+def delete(run: Run) -> None:
+    """Remove the run. Its workers get `RunNotFound`, and its id can be started anew."""
+    _send(run._link, run._keys[0], ("DEL", *run._keys))
+
+
+def summaries(
+    guard: Guard, labels: Mapping[str, str] | None = None, *, on_error: _listing.OnError | None = None
+) -> Iterator[Summary]:
+    """As `guard.runs`, for picking a few runs out of many: only `Summary.snapshot()` builds the whole."""
+    return drain(_listing.summaries(guard._link, checked_labels(labels), on_error))
+
+
+def keys_without_ttl(guard: Guard) -> Iterator[str]:
+    """The keys under the guard's prefix that would never expire."""
+    for node, page in drain(_listing.pages(guard._link, "*")):
+        read = partial(Trip.exchange, node=node, commands=[("PTTL", key) for key in page])
+        ttls = complete(guard._link.server.persist(read))
+        yield from (key.decode(errors="replace") for key, ms in zip(page, ttls, strict=True) if ms == -1)
+
+
+def _send(link: Link, key: bytes, command: Command) -> Any:
+    return complete(link.server.persist(partial(Trip.send, key=key, command=command)))
