@@ -3,26 +3,20 @@
 An adapter reads its framework's history into a `History`, and calls `before_model`, then `keep` and `charge`.
 """
 
-import asyncio
-import inspect
 import logging
-import os
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from hashlib import blake2b
 from importlib.util import find_spec
-from threading import Lock, Thread
-from typing import Any, NamedTuple, TypeVar
+from threading import Lock
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from guard import AsyncGuard, Guard, Policy, Reason, RunNotFound, RunStopped, ToolResult, TurnDone, Usage
-from guard._completion import complete
+from guard.integrations._bridge import Bridge, done
 from guard.integrations._scope import Scope
-
-T = TypeVar("T")
 
 OPEN_TURNS = 10_000
 
@@ -46,7 +40,7 @@ def mark(position: int, call_ids: Sequence[str]) -> str:
 
 
 @dataclass(slots=True)
-class Step:
+class Admission:
     """An admitted model call. The adapter keeps `run_id` with its history, so that a resume continues it."""
 
     run_id: str
@@ -56,79 +50,69 @@ class Step:
     _needs_price: bool
 
 
-class Steward:
-    """Serves any number of runs at once. With a blocking guard its coroutines never suspend."""
+class Steward(Bridge):
+    """Serves any number of runs at once."""
 
     def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None) -> None:
-        if not isinstance(guard, Guard | AsyncGuard):
-            raise TypeError(f"guard must be a Guard or an AsyncGuard, not {type(guard).__name__}")
-        if not isinstance(policy, Policy | None):
-            raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
+        super().__init__(guard)
         self._can_price = find_spec("genai_prices") is not None
-        if policy and policy.max_cost and not self._can_price:
+        if isinstance(policy, Policy) and policy.max_cost and not self._can_price:
             raise ModuleNotFoundError("max_cost needs turnguard's `prices` extra", name="genai_prices")
-        self._guard, self._policy = guard, policy
+        self._policy = policy
         # Only a shortcut: a turn that is not here is taken up again from Redis.
-        self._open: OrderedDict[tuple[str, str, str | None], Step] = OrderedDict()
+        self._open: OrderedDict[tuple[str, str, str | None], Admission] = OrderedDict()
         self._lock = Lock()
-
-    def blocking(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
-        """Make one of the calls below from blocking code."""
-        if isinstance(self._guard, AsyncGuard):
-            return asyncio.run_coroutine_threadsafe(call(*arguments), _spare_loop(os.getpid())).result()
-        return complete(call(*arguments))
-
-    async def awaited(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
-        """Make one of the calls below without blocking the event loop."""
-        if isinstance(self._guard, AsyncGuard):
-            return await call(*arguments)
-        return await asyncio.to_thread(self.blocking, call, *arguments)
 
     async def before_model(
         self, scope: Scope, known_id: str | None, history: History, is_first: bool
-    ) -> Step:
+    ) -> Admission:
         """Report the last turn's results, and admit a turn. `known_id` is the run that the history was in.
 
         Only an invocation's first call may start a new run, or a message within it would escape a stop.
         """
         run_id = scope.run_id or known_id
         if run_id and history.mark:
-            if (step := self._take(run_id, scope.lane, history.mark)) and not history.is_steered:
+            if (admission := self._take(run_id, scope.lane, history.mark)) and not history.is_steered:
                 with suppress(TurnDone):  # by another worker
-                    turn = await _done(step._turn.next(history.results, checkpoint=history.mark))
-                    return Step(run_id, scope.lane, turn.reminder, turn, step._needs_price)
+                    turn = await done(admission._turn.next(history.results, checkpoint=history.mark))
+                    return Admission(run_id, scope.lane, turn.reminder, turn, admission._needs_price)
             may_start_anew = is_first and history.is_steered and not scope.run_id
             try:
-                if step := await self._resume(scope, run_id, history, may_start_anew):
-                    return step
+                if admission := await self._resume(scope, run_id, history, may_start_anew):
+                    return admission
             except RunStopped as stop:  # an unfinished run has no verdict until someone asks
                 if not (may_start_anew and stop.verdict.reason == Reason.WALL_TIME):
                     raise
-        run = await _done(self._guard.start(scope.run_id or uuid4().hex, self._policy, scope.labels))
+        run = await done(self._guard.start(scope.run_id or uuid4().hex, self._policy, scope.labels))
         # Only a named run can have been started by another, under another policy.
-        snapshot = await _done(run.snapshot()) if scope.run_id else None
+        snapshot = await done(run.snapshot()) if scope.run_id else None
         if snapshot and scope.lane != "main" and scope.lane in snapshot.lanes:
             # A new sub-agent is not to blame for the last one's streak, and has not read what that one did.
             # But its rereading must not excuse a parent that keeps asking for the same thing.
             parent = snapshot.lanes.get("main")
             is_repeated = parent is not None and parent.waits + parent.no_progress > 1
-            await _done(run.steer(scope.lane, new_context=not is_repeated))
+            await done(run.steer(scope.lane, new_context=not is_repeated))
         policy = snapshot.policy if snapshot else self._policy
-        return self._step(scope, run, await _done(run.begin(lane=scope.lane)), policy)
+        return self._admission(scope, run, await done(run.begin(lane=scope.lane)), policy)
 
-    async def again(self, step: Step) -> Step:
+    async def again(self, admission: Admission) -> Admission:
         """Admit another attempt at a model call that failed."""
-        return replace(step, _turn=await _begin(self._guard.run(step.run_id), step._turn.number, step.lane))
+        return replace(
+            admission,
+            _turn=await _begin(self._guard.run(admission.run_id), admission._turn.number, admission.lane),
+        )
 
-    def _take(self, run_id: str, lane: str, response_mark: str | None) -> Step | None:
+    def _take(self, run_id: str, lane: str, response_mark: str | None) -> Admission | None:
         with self._lock:
             return self._open.pop((run_id, lane, response_mark), None)
 
-    async def _resume(self, scope: Scope, run_id: str, history: History, may_start_anew: bool) -> Step | None:
+    async def _resume(
+        self, scope: Scope, run_id: str, history: History, may_start_anew: bool
+    ) -> Admission | None:
         """`None` if a person has asked anew after a run of our own naming had ended."""
         run = self._guard.run(run_id)
         try:
-            snapshot = await _done(run.snapshot())
+            snapshot = await done(run.snapshot())
         except RunNotFound:
             if may_start_anew:
                 return None
@@ -141,70 +125,58 @@ class Steward:
         # If the checkpoint is ours, the results were reported and the model call after them was lost.
         if lane and lane.checkpoint != history.mark:
             with suppress(TurnDone):
-                unreported = await _done(run.begin(number, lane=scope.lane))
-                await _done(unreported.end(history.results, checkpoint=history.mark))
+                unreported = await done(run.begin(number, lane=scope.lane))
+                await done(unreported.end(history.results, checkpoint=history.mark))
         if history.is_steered:
-            await _done(run.steer(scope.lane))
+            await done(run.steer(scope.lane))
         repeated = number if lane and lane.checkpoint == history.mark else None
-        return self._step(scope, run, await _begin(run, repeated, scope.lane), snapshot.policy)
+        return self._admission(scope, run, await _begin(run, repeated, scope.lane), snapshot.policy)
 
-    def _step(self, scope: Scope, run: Any, turn: Any, policy: Policy | None) -> Step:
-        return Step(run.id, scope.lane, turn.reminder, turn, bool(policy and policy.max_cost))
+    def _admission(self, scope: Scope, run: Any, turn: Any, policy: Policy | None) -> Admission:
+        return Admission(run.id, scope.lane, turn.reminder, turn, bool(policy and policy.max_cost))
 
-    def keep(self, step: Step, response_mark: str | None) -> None:
+    def keep(self, admission: Admission, response_mark: str | None) -> None:
         """The model has responded, so this turn is the one to end when that response's results come."""
         with self._lock:
-            self._open[step.run_id, step.lane, response_mark] = step
+            self._open[admission.run_id, admission.lane, response_mark] = admission
             if len(self._open) > OPEN_TURNS:
                 self._open.popitem(last=False)
 
-    async def charge(self, step: Step, usage: Usage | None, model: str | None) -> None:
+    async def charge(self, admission: Admission, usage: Usage | None, model: str | None) -> None:
         """Charge a response before its tools run, or before its answer is accepted."""
         if usage is None:
-            log.warning("a reply in run %r has no usage, so its tokens are not counted", step.run_id)
+            log.warning("a reply in run %r has no usage, so its tokens are not counted", admission.run_id)
             return
-        if step._needs_price and self._can_price and usage.cost is None:
+        if admission._needs_price and self._can_price and usage.cost is None:
             usage = usage.priced(model or "")
-        await _done(step._turn.charge(usage))
+        await done(admission._turn.charge(usage))
 
     async def check(self, run_id: str) -> None:
         """Before a tool that has waited: raises `RunStopped` if the run has ended meanwhile."""
-        if verdict := (await _done(self._guard.run(run_id).snapshot())).verdict:
+        if verdict := (await done(self._guard.run(run_id).snapshot())).verdict:
             raise RunStopped(run_id, verdict)
 
     async def finish(self, run_id: str, lane: str, response_mark: str | None) -> None:
         """The agent has its final answer. Raises `RunStopped` if a stall warning stands."""
         run: Any = self._guard.run(run_id)
         try:
-            if step := self._take(run_id, lane, response_mark):
-                turn = step._turn
+            if admission := self._take(run_id, lane, response_mark):
+                turn = admission._turn
             else:  # its last model call was made in another process
-                turn = await _done(run.begin((await _done(run.snapshot())).lanes[lane].turn, lane=lane))
-            await _done(turn.finish())
+                turn = await done(run.begin((await done(run.snapshot())).lanes[lane].turn, lane=lane))
+            await done(turn.finish())
         except TurnDone:  # by another worker, but the answer is still to be judged
-            turn = await _done(run.begin(lane=lane))
-            await _done(turn.finish())
+            turn = await done(run.begin(lane=lane))
+            await done(turn.finish())
 
     async def pause(self, run_id: str, lane: str) -> None:
         """The agent waits for a person. Its next model call restarts the clock."""
-        await _done(self._guard.run(run_id).pause(lane))
-
-
-@cache
-def _spare_loop(process_id: int) -> asyncio.AbstractEventLoop:
-    """For blocking callers of an `AsyncGuard`, whose connections last only as long as their loop."""
-    loop = asyncio.new_event_loop()
-    Thread(target=loop.run_forever, name="turnguard", daemon=True).start()
-    return loop
+        await done(self._guard.run(run_id).pause(lane))
 
 
 async def _begin(run: Any, number: int | None, lane: str) -> Any:
     """That turn again, or a new one if it has ended."""
     try:
-        return await _done(run.begin(number, lane=lane))
+        return await done(run.begin(number, lane=lane))
     except TurnDone:
-        return await _done(run.begin(lane=lane))
-
-
-async def _done(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
+        return await done(run.begin(lane=lane))

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 from guard import AsyncGuard, Guard, GuardError, Policy, ToolResult, Usage, is_reminder
 from guard.integrations._extras import needs_extra
 from guard.integrations._scope import Scope, current_scope, inside_tool
-from guard.integrations._steward import History, Step, Steward, mark
+from guard.integrations._steward import Admission, History, Steward, mark
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
@@ -60,7 +60,7 @@ class GuardCapability(AbstractCapability[Any]):
         self._messages: Sequence[ModelMessage] = ()
         self._note: _Note | None = None
         self._history = History()
-        self._step: Step | None = None
+        self._admission: Admission | None = None
         self._is_awaiting_reply = False
         self._charged_until = datetime.min.replace(tzinfo=UTC)
         self._error: GuardError | None = None
@@ -94,13 +94,13 @@ class GuardCapability(AbstractCapability[Any]):
         if response and _history(ctx.messages, self._note).is_steered:  # enqueued messages are in by now
             history = history._replace(is_steered=True)
         known_id = self._note["run_id"] if self._note else None
-        step = await self._steward.awaited(
-            self._steward.before_model, self._scope, known_id, history, not self._step
+        admission = await self._steward.awaited(
+            self._steward.before_model, self._scope, known_id, history, not self._admission
         )
-        self._step, self._messages, self._is_awaiting_reply = step, ctx.messages, True
+        self._admission, self._messages, self._is_awaiting_reply = admission, ctx.messages, True
         said = [part.content for part in parts if isinstance(part, UserPromptPart)]
-        if step.reminder and step.reminder not in said:  # a call that is made again already has it
-            ctx.enqueue(step.reminder)
+        if admission.reminder and admission.reminder not in said:  # a call that is made again already has it
+            ctx.enqueue(admission.reminder)
         return request_context
 
     async def after_model_request(
@@ -117,7 +117,7 @@ class GuardCapability(AbstractCapability[Any]):
         if run_id is None:
             return await handler(args)
         try:
-            if note and (ctx.tool_call_approved or not self._step):
+            if note and (ctx.tool_call_approved or not self._admission):
                 await self._steward.awaited(self._steward.check, run_id)
             with inside_tool(run_id):
                 result = await handler(args)
@@ -157,11 +157,11 @@ class GuardCapability(AbstractCapability[Any]):
         return result
 
     async def _charge(self, response: ModelResponse) -> None:
-        step = self._step
-        assert step, "a reply to a request that was never admitted"
+        admission = self._admission
+        assert admission, "a reply to a request that was never admitted"
         ids = [response.timestamp.isoformat(), *(call.tool_call_id for call in response.tool_calls)]
         name = mark(len(self._messages), ids)
-        self._note = _Note(run_id=step.run_id, lane=step.lane, mark=name, raised=[], attached=[])
+        self._note = _Note(run_id=admission.run_id, lane=admission.lane, mark=name, raised=[], attached=[])
         response.metadata = {**(response.metadata or {}), _KEY: self._note}
         # A `FallbackModel` rejects replies out of sight of the hooks. Older attempts are charged already.
         bills = [(response.usage, response.model_name)] + [
@@ -170,9 +170,9 @@ class GuardCapability(AbstractCapability[Any]):
             if attempt.usage and attempt.timestamp > self._charged_until
         ]
         self._is_awaiting_reply, self._charged_until = False, datetime.now(UTC)
-        self._steward.keep(step, name)
+        self._steward.keep(admission, name)
         for usage, model in bills:
-            await self._steward.awaited(self._steward.charge, step, _usage(usage), model)
+            await self._steward.awaited(self._steward.charge, admission, _usage(usage), model)
 
     def _raise_guard_error(self) -> None:
         """Another capability may have turned it into a tool's result, or into an answer."""

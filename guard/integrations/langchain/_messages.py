@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from guard import ToolResult, Usage, is_reminder
 from guard.integrations._scope import Scope, current_scope
-from guard.integrations._steward import History, Step, mark
+from guard.integrations._steward import Admission, History, mark
 
 STAMP = "turnguard"
 """The key in a response's metadata, which is checkpointed with it and never sent to a provider."""
@@ -24,11 +24,13 @@ def tail(messages: Sequence[BaseMessage]) -> tuple[AIMessage, Sequence[BaseMessa
     return AIMessage(""), ()
 
 
-def add_stamp(messages: Sequence[BaseMessage], step: Step, position: int, is_structured: bool) -> str:
+def add_stamp(
+    messages: Sequence[BaseMessage], admission: Admission, position: int, is_structured: bool
+) -> str:
     """Stamp the reply among a model call's `messages`, and return its mark."""
     reply, rest = tail(messages)
     name = mark(position, [reply.id or "", *(call["id"] or "" for call in reply.tool_calls)])
-    stamp: dict[str, Any] = {"run": step.run_id, "lane": step.lane, "mark": name}
+    stamp: dict[str, Any] = {"run": admission.run_id, "lane": admission.lane, "mark": name}
     if rest and not is_structured:
         stamp["refused"] = list(_outcomes(rest))  # structured output that did not fit its schema
     reply.response_metadata = {**reply.response_metadata, STAMP: stamp}

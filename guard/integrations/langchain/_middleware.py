@@ -71,28 +71,32 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         """Returns the turn's reminder, if it has one."""
         invocation.error = None
         try:
-            if invocation.step and invocation.is_unanswered:  # middleware around ours is retrying
-                step = await self._steward.again(invocation.step)
+            if invocation.admission and invocation.is_unanswered:  # middleware around ours is retrying
+                admission = await self._steward.again(invocation.admission)
             else:
                 found = situation(request.state["messages"])
-                step = await self._steward.before_model(*found, is_first=not invocation.place)
+                admission = await self._steward.before_model(*found, is_first=not invocation.place)
         except GuardError as error:
             invocation.error = error
             raise
-        invocation.step, invocation.place, invocation.is_unanswered = step, (step.run_id, step.lane), True
+        invocation.admission, invocation.place, invocation.is_unanswered = (
+            admission,
+            (admission.run_id, admission.lane),
+            True,
+        )
         await invocation.charge(*watcher.take_bills())
         invocation.raise_guard_error()
         invocation.charged.clear()
-        return [HumanMessage(step.reminder)] if step.reminder else []
+        return [HumanMessage(admission.reminder)] if admission.reminder else []
 
     def _accept(
         self, invocation: Invocation, request: ModelRequest[Any], response: ModelResponse[Any]
     ) -> None:
         invocation.raise_guard_error()
-        assert invocation.step, "a reply to a request that was never admitted"
+        assert invocation.admission, "a reply to a request that was never admitted"
         position, is_structured = len(request.state["messages"]), response.structured_response is not None
-        name = add_stamp(response.result, invocation.step, position, is_structured)
-        self._steward.keep(invocation.step, name)
+        name = add_stamp(response.result, invocation.admission, position, is_structured)
+        self._steward.keep(invocation.admission, name)
         invocation.is_unanswered = False
 
     def _before_tool(self, request: ToolCallRequest) -> tuple[str | None, bool]:
@@ -102,7 +106,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         invocation = watcher.invocation(self._steward)
         invocation.raise_guard_error()
         invocation.place = stamp["run"], stamp["lane"]
-        return stamp["run"], not invocation.step
+        return stamp["run"], not invocation.admission
 
     async def _finish(self, state: Any) -> None:
         watcher.invocation(self._steward).raise_guard_error()

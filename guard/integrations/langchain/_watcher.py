@@ -16,7 +16,7 @@ from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
 from guard import GuardError
-from guard.integrations._steward import Step, Steward
+from guard.integrations._steward import Admission, Steward
 from guard.integrations.langchain._messages import Bill, bill, spent
 
 
@@ -27,20 +27,20 @@ class Invocation:
     steward: Steward
     place: tuple[str, str] | None = None
     """The run and lane to pause if it is interrupted."""
-    step: Step | None = None
+    admission: Admission | None = None
     is_unanswered: bool = False
     charged: list[UsageMetadata | None] = field(default_factory=list)
-    """What has been charged to `step`."""
+    """What has been charged to `admission`."""
     error: GuardError | None = None
     """Kept to be raised again, as retry middleware turns any exception into prose."""
 
     async def charge(self, *bills: Bill) -> None:
         """Keeps any error for the next hook: raised inside a model call, it would get that call retried."""
-        assert self.step, "a charge before any turn was admitted"
+        assert self.admission, "a charge before any turn was admitted"
         for usage, model in bills:
             self.charged.append(usage)
             try:
-                await self.steward.charge(self.step, spent(usage), model)
+                await self.steward.charge(self.admission, spent(usage), model)
             except GuardError as error:
                 self.error = error
 
@@ -134,7 +134,7 @@ class Watcher(BaseCallbackHandler):
         bills = tuple(bill(reply) if isinstance(reply, AIMessage) else (None, None) for reply in replies)
         caller = span = self._spans.get(parent_run_id)
         while span:
-            if (invocation := span.invocation) and invocation.step:
+            if (invocation := span.invocation) and invocation.admission:
                 return invocation.steward, invocation.charge, bills
             span = span.parent
         if caller:

@@ -1,6 +1,5 @@
 """One call of the SDK's runner: the guard's hooks, each followed by the user's own."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,8 +15,9 @@ from agents.run_config import CallModelData
 from agents.tool_context import ToolContext
 
 from guard import GuardError, Usage
+from guard.integrations._bridge import done
 from guard.integrations._scope import Scope, current_scope, inside_tool
-from guard.integrations._steward import Step, Steward
+from guard.integrations._steward import Admission, Steward
 from guard.integrations.openai_agents._agent_tool import AgentTool, is_agent
 from guard.integrations.openai_agents._memo import Memo
 
@@ -41,8 +41,8 @@ class Invocation(RunHooks[Any]):
         if memo.run_id and not self._scope.run_id:
             self._scope = self._scope._replace(run_id=memo.run_id if memo.is_named else None, lane=memo.lane)
         self._agent = self._tool_agent = (self._state and self._state._current_agent) or agent
-        self._step: Step | None = None
-        self._tool_step: Step | None = None
+        self._admission: Admission | None = None
+        self._tool_admission: Admission | None = None
         """Pays for an agent that a resumed invocation uses as a tool before it has a turn of its own."""
         self._context: Context | None = None
         self._error: GuardError | None = None
@@ -100,19 +100,19 @@ class Invocation(RunHooks[Any]):
         sent, memo, steward = data.model_data, self._memo, self._steward
         if data.agent is self._agent and not tool:
             self._has_answer = False
-            step = await steward.awaited(
-                steward.before_model, self._scope, memo.run_id, memo.read(sent.input), not self._step
+            admission = await steward.awaited(
+                steward.before_model, self._scope, memo.run_id, memo.read(sent.input), not self._admission
             )
-            self._step, memo.run_id, memo.lane = step, step.run_id, step.lane
+            self._admission, memo.run_id, memo.lane = admission, admission.run_id, admission.lane
             memo.is_named = bool(self._scope.run_id)
-            if (added := memo.note_reminder(sent.input, step.reminder)) and self._session is not None:
+            if (added := memo.note_reminder(sent.input, admission.reminder)) and self._session is not None:
                 await self._session.add_items(added)
             sent = replace(sent, input=memo.reminded(sent.input))
         else:  # an agent used as a tool inherits the run config, but not the hooks
             self._tool_agent = data.agent
             if tool:
                 sent = replace(sent, input=await tool.admit(sent.input))
-                self._tool_step = tool.step
+                self._tool_admission = tool.admission
         return await _ask(self._config.call_model_input_filter, replace(data, model_data=sent), sent)
 
     async def _failed(self, failure: agents.ToolErrorFormatterArgs[Any], tool: AgentTool | None) -> Any:
@@ -125,7 +125,7 @@ class Invocation(RunHooks[Any]):
 
     async def _catch_up(self) -> None:
         """Charge what agents used as tools have spent, and raise a guard's error that a tool met."""
-        if self._context and (self._step or self._tool_step):
+        if self._context and (self._admission or self._tool_admission):
             unseen = tuple(map(sub, _counts(self._context.usage), self._memo.charged))
             if any(unseen) and min(unseen) >= 0:
                 await self._charge(unseen, self._tool_agent)
@@ -138,11 +138,13 @@ class Invocation(RunHooks[Any]):
         usage = Usage(max(prompt - read - written, 0), output, read, written) if any(counts) else None
         model = self._config.model or agent.model or get_default_model()
         name = model if isinstance(model, str) else getattr(model, "model", None)
-        await self._steward.awaited(self._steward.charge, self._step or self._tool_step, usage, name)
+        await self._steward.awaited(
+            self._steward.charge, self._admission or self._tool_admission, usage, name
+        )
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
-        assert self._step, "a reply to a request that was never admitted"
-        self._steward.keep(self._step, self._memo.note_response(response.to_input_items()))
+        assert self._admission, "a reply to a request that was never admitted"
+        self._steward.keep(self._admission, self._memo.note_response(response.to_input_items()))
         await self._charge(_counts(response.usage), agent)
         await self._hooks.on_llm_end(context, agent, response)
 
@@ -167,7 +169,7 @@ class Invocation(RunHooks[Any]):
 
     async def on_tool_start(self, context: Context, agent: Agent[Any], tool: agents.Tool) -> None:
         memo = self._memo
-        if memo.run_id and not self._step:  # an earlier invocation called it
+        if memo.run_id and not self._admission:  # an earlier invocation called it
             await self._steward.awaited(self._steward.check, memo.run_id)
         if is_agent(tool) and isinstance(context, ToolContext) and context.tool_call_id in memo.calls:
             watch = AgentTool(self._steward, Scope(memo.run_id, lane=memo.lane_of(context.tool_call_id)))
@@ -188,5 +190,4 @@ def _counts(usage: agents.Usage) -> tuple[int, ...]:
 
 
 async def _ask(callback: Any, argument: object, default: object) -> Any:
-    answer = callback(argument) if callback else default
-    return await answer if inspect.isawaitable(answer) else answer
+    return await done(callback(argument)) if callback else default
