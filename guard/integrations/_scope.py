@@ -13,6 +13,8 @@ class Scope(NamedTuple):
     labels: Mapping[str, str] | None = None
     lane: str = "main"
     find_parent: Callable[[], str | None] = lambda: None
+    is_joining: bool = False
+    """The run is a calling agent's, so it is never to be started."""
 
     @property
     def parent_id(self) -> str | None:
@@ -39,7 +41,10 @@ def guarded(
         run_id = outer.run_id or outer.parent_id
         if run_id is None:
             raise ValueError(f"lane {lane!r} needs a run_id, except in a tool of a guarded agent")
-    with _entered(Scope(run_id, labels, lane)):
+    is_joining = run_id is not None and (
+        run_id == outer.parent_id or (outer.is_joining and run_id == outer.run_id)
+    )
+    with _entered(Scope(run_id, labels, lane, is_joining=is_joining)):
         yield
 
 

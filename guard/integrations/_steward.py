@@ -4,23 +4,38 @@ An adapter reads its framework's history into a `History`, and calls `before_mod
 """
 
 import logging
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections import OrderedDict, deque
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from importlib.util import find_spec
 from threading import Lock
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from guard import AsyncGuard, Guard, Policy, Reason, RunNotFound, RunStopped, ToolResult, TurnDone, Usage
+from guard import (
+    AsyncGuard,
+    Guard,
+    GuardError,
+    GuardUnavailable,
+    Policy,
+    Reason,
+    RunNotFound,
+    RunStopped,
+    ToolResult,
+    TurnDone,
+    Usage,
+)
 from guard.integrations._bridge import Bridge, done
 from guard.integrations._scope import Scope
 
 OPEN_TURNS = 10_000
 
 log = logging.getLogger("guard")
+
+Bill = tuple[Usage | None, Collection[str]]
+"""What was spent, and the models that may have spent it."""
 
 
 class History(NamedTuple):
@@ -45,9 +60,18 @@ class Admission:
 
     run_id: str
     lane: str
-    reminder: str | None
-    _turn: Any
-    _needs_price: bool
+    _turn: Any = None
+    """`None` while a turn that was admitted elsewhere has had nothing charged to it from here."""
+    _needs_price: bool = True
+    _is_newcomer: bool = False
+    """Redis has yet to hear that another agent has taken over the lane."""
+    _owed: deque[Bill] = field(default_factory=deque)
+    _reopening: Lock = field(default_factory=Lock)
+
+    @property
+    def reminder(self) -> str | None:
+        reminder: str | None = self._turn.reminder
+        return reminder
 
 
 class Steward(Bridge):
@@ -56,7 +80,7 @@ class Steward(Bridge):
     def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None) -> None:
         super().__init__(guard)
         self._can_price = find_spec("genai_prices") is not None
-        if isinstance(policy, Policy) and policy.max_cost and not self._can_price:
+        if _has_cost_limit(policy) and not self._can_price:
             raise ModuleNotFoundError("max_cost needs turnguard's `prices` extra", name="genai_prices")
         self._policy = policy
         # Only a shortcut: a turn that is not here is taken up again from Redis.
@@ -75,7 +99,7 @@ class Steward(Bridge):
             if (admission := self._take(run_id, scope.lane, history.mark)) and not history.is_steered:
                 with suppress(TurnDone):  # by another worker
                     turn = await done(admission._turn.next(history.results, checkpoint=history.mark))
-                    return Admission(run_id, scope.lane, turn.reminder, turn, admission._needs_price)
+                    return await self._introduced(replace(admission, _turn=turn))
             may_start_anew = is_first and history.is_steered and not scope.run_id
             try:
                 if admission := await self._resume(scope, run_id, history, may_start_anew):
@@ -83,17 +107,31 @@ class Steward(Bridge):
             except RunStopped as stop:  # an unfinished run has no verdict until someone asks
                 if not (may_start_anew and stop.verdict.reason == Reason.WALL_TIME):
                     raise
-        run = await done(self._guard.start(scope.run_id or uuid4().hex, self._policy, scope.labels))
-        # Only a named run can have been started by another, under another policy.
-        snapshot = await done(run.snapshot()) if scope.run_id else None
-        if snapshot and scope.lane != "main" and scope.lane in snapshot.lanes:
+        run_id = scope.run_id or uuid4().hex
+        if not scope.is_joining:
+            await done(self._guard.start(run_id, self._policy, scope.labels))
+        admission = Admission(run_id, scope.lane, None, _has_cost_limit(self._policy), bool(scope.run_id))
+        with suppress(GuardUnavailable):  # `begin` raises it too, unless the guard allows an outage
+            await self._introduce(admission)
+        admission._turn = await done(self._guard.run(run_id).begin(lane=scope.lane))
+        return await self._introduced(admission)
+
+    async def _introduce(self, admission: Admission) -> None:
+        """Only a named run can have been started by another, under another policy."""
+        if not admission._is_newcomer:
+            return
+        run, admission._needs_price = self._guard.run(admission.run_id), True
+        snapshot = await done(run.snapshot())
+        if admission.lane != "main" and admission.lane in snapshot.lanes:
             # A new sub-agent is not to blame for the last one's streak, and has not read what that one did.
-            # But its rereading must not excuse a parent that keeps asking for the same thing.
-            parent = snapshot.lanes.get("main")
-            is_repeated = parent is not None and parent.waits + parent.no_progress > 1
-            await done(run.steer(scope.lane, new_context=not is_repeated))
-        policy = snapshot.policy if snapshot else self._policy
-        return self._admission(scope, run, await done(run.begin(lane=scope.lane)), policy)
+            await done(run.steer(admission.lane, new_context=True))
+        admission._needs_price, admission._is_newcomer = _has_cost_limit(snapshot.policy), False
+
+    async def _introduced(self, admission: Admission) -> Admission:
+        """Makes up for an introduction that an outage prevented."""
+        if admission._turn.guarded:
+            await self._introduce(admission)
+        return admission
 
     async def again(self, admission: Admission) -> Admission:
         """Admit another attempt at a model call that failed."""
@@ -130,10 +168,8 @@ class Steward(Bridge):
         if history.is_steered:
             await done(run.steer(scope.lane))
         repeated = number if lane and lane.checkpoint == history.mark else None
-        return self._admission(scope, run, await _begin(run, repeated, scope.lane), snapshot.policy)
-
-    def _admission(self, scope: Scope, run: Any, turn: Any, policy: Policy | None) -> Admission:
-        return Admission(run.id, scope.lane, turn.reminder, turn, bool(policy and policy.max_cost))
+        turn = await _begin(run, repeated, scope.lane)
+        return Admission(run_id, scope.lane, turn, _has_cost_limit(snapshot.policy))
 
     def keep(self, admission: Admission, response_mark: str | None) -> None:
         """The model has responded, so this turn is the one to end when that response's results come."""
@@ -142,13 +178,45 @@ class Steward(Bridge):
             if len(self._open) > OPEN_TURNS:
                 self._open.popitem(last=False)
 
-    async def charge(self, admission: Admission, usage: Usage | None, model: str | None) -> None:
+    def reopen(self, run_id: str, lane: str, response_mark: str | None) -> Admission:
+        """The turn that pays for a response's tools, when they run in a later invocation."""
+        with self._lock:
+            return self._open.get((run_id, lane, response_mark)) or Admission(run_id, lane)
+
+    async def charge(self, admission: Admission, *bills: Bill) -> None:
         """Charge a response before its tools run, or before its answer is accepted."""
+        admission._owed += bills
+        if not (bills and await self._is_open(admission)):
+            return
+        error = None
+        while bill := _next_owed(admission):
+            try:
+                await self._pay(admission, *bill)
+            except GuardError as refusal:  # the rest was spent all the same
+                error = refusal
+        if error:
+            raise error
+
+    async def _is_open(self, admission: Admission) -> bool:
+        """Reopening takes one of the turn's attempts, so one tool does it, and pays for those beside it."""
+        if not admission._turn and admission._reopening.acquire(blocking=False):
+            try:
+                run = self._guard.run(admission.run_id)
+                snapshot = await done(run.snapshot())
+                admission._needs_price = _has_cost_limit(snapshot.policy)
+                lane = snapshot.lanes.get(admission.lane)
+                admission._turn = admission._turn or await _begin(run, lane and lane.turn, admission.lane)
+            finally:
+                admission._reopening.release()
+        return admission._turn is not None
+
+    async def _pay(self, admission: Admission, usage: Usage | None, models: Collection[str]) -> None:
         if usage is None:
             log.warning("a reply in run %r has no usage, so its tokens are not counted", admission.run_id)
             return
         if admission._needs_price and self._can_price and usage.cost is None:
-            usage = usage.priced(model or "")
+            # The dearest, and a model without a price may be dearer than any.
+            usage = max(map(usage.priced, models), key=lambda each: (each.cost is None, each.cost or 0))
         await done(admission._turn.charge(usage))
 
     async def check(self, run_id: str) -> None:
@@ -172,6 +240,17 @@ class Steward(Bridge):
     async def pause(self, run_id: str, lane: str) -> None:
         """The agent waits for a person. Its next model call restarts the clock."""
         await done(self._guard.run(run_id).pause(lane))
+
+
+def _has_cost_limit(policy: Policy | None) -> bool:
+    return isinstance(policy, Policy) and policy.max_cost is not None
+
+
+def _next_owed(admission: Admission) -> Bill | None:
+    try:
+        return admission._owed.popleft()
+    except IndexError:  # not tested beforehand, as tools in other threads take from it too
+        return None
 
 
 async def _begin(run: Any, number: int | None, lane: str) -> Any:

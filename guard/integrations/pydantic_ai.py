@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Sequence
 from copy import copy
-from datetime import UTC, datetime
 from typing import Any, TypedDict
 
-from guard import AsyncGuard, Guard, GuardError, Policy, ToolResult, Usage, is_reminder
+from guard import AsyncGuard, Guard, GuardError, Policy, ToolResult, is_reminder
 from guard.integrations._extras import needs_extra
+from guard.integrations._meter import Counts, Meter
 from guard.integrations._scope import Scope, current_scope, inside_tool
-from guard.integrations._steward import Admission, History, Steward, mark
+from guard.integrations._steward import Admission, Bill, History, Steward, mark
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
@@ -24,7 +24,7 @@ with needs_extra("pydantic-ai"):
         UserPromptPart,
     )
     from pydantic_ai.models import ModelRequestContext
-    from pydantic_ai.usage import RequestUsage
+    from pydantic_ai.usage import RequestUsage, RunUsage
 
 __all__ = ["GuardCapability"]
 
@@ -53,6 +53,8 @@ class _Note(TypedDict):
 class GuardCapability(AbstractCapability[Any]):
     """One instance serves any number of runs. A stop reaches the caller as `RunStopped`."""
 
+    _meter: Meter
+
     def __init__(self, guard: AsyncGuard | Guard, policy: Policy | None = None) -> None:
         self._steward = Steward(guard, policy)
         # The rest belongs to one invocation, and is set only on the copy that `for_run` makes.
@@ -62,7 +64,7 @@ class GuardCapability(AbstractCapability[Any]):
         self._history = History()
         self._admission: Admission | None = None
         self._is_awaiting_reply = False
-        self._charged_until = datetime.min.replace(tzinfo=UTC)
+        self._reopened: Admission | None = None
         self._error: GuardError | None = None
 
     @classmethod
@@ -79,10 +81,22 @@ class GuardCapability(AbstractCapability[Any]):
         own._note = _inherited_note(ctx.messages, own._scope)
         return own
 
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
+        self._meter = Meter.join(ctx.usage, _counts)
+        try:
+            result: AgentRunResult[Any] = await handler()
+            return result
+        finally:
+            try:
+                await self._catch_up()
+            finally:
+                self._meter.leave()
+
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
         self._raise_guard_error()
+        await self._catch_up()
         self._history = _history(ctx.messages, self._note)  # before a history processor drops any of it
         response: ModelResponse = await handler(request_context)
         return response
@@ -119,6 +133,7 @@ class GuardCapability(AbstractCapability[Any]):
         try:
             if note and (ctx.tool_call_approved or not self._admission):
                 await self._steward.awaited(self._steward.check, run_id)
+                self._reopened = self._reopened or self._steward.reopen(run_id, note["lane"], note["mark"])
             with inside_tool(run_id):
                 result = await handler(args)
         except GuardError as error:
@@ -148,6 +163,7 @@ class GuardCapability(AbstractCapability[Any]):
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         self._raise_guard_error()
+        await self._catch_up()
         is_compaction = self._is_awaiting_reply and result.output is None
         steward, note = self._steward, self._note
         if note and isinstance(result.output, DeferredToolRequests):
@@ -163,16 +179,22 @@ class GuardCapability(AbstractCapability[Any]):
         name = mark(len(self._messages), ids)
         self._note = _Note(run_id=admission.run_id, lane=admission.lane, mark=name, raised=[], attached=[])
         response.metadata = {**(response.metadata or {}), _KEY: self._note}
-        # A `FallbackModel` rejects replies out of sight of the hooks. Older attempts are charged already.
-        bills = [(response.usage, response.model_name)] + [
-            (attempt.usage, attempt.model_name)
-            for attempt in response.failed_attempts or ()
-            if attempt.usage and attempt.timestamp > self._charged_until
-        ]
-        self._is_awaiting_reply, self._charged_until = False, datetime.now(UTC)
+        self._is_awaiting_reply = False
         self._steward.keep(admission, name)
-        for usage, model in bills:
-            await self._steward.awaited(self._steward.charge, admission, _usage(usage), model)
+        self._meter.count(counts := _counts(response.usage))
+        await self._catch_up((counts.usage(), [response.model_name or ""]))
+
+    async def _catch_up(self, *bills: Bill) -> None:
+        """No hook sees the replies of a sub-agent given `ctx.usage`, or those that a fallback rejects."""
+        payer = self._admission or self._reopened
+        if payer and (growth := self._meter.take_growth()):
+            bills += ((growth, [""]),)  # Pydantic AI has priced it, if anyone can
+        if bills:
+            try:
+                await self._steward.awaited(self._steward.charge, payer, *bills)
+            except GuardError as error:
+                self._error = error
+                raise
 
     def _raise_guard_error(self) -> None:
         """Another capability may have turned it into a tool's result, or into an answer."""
@@ -216,8 +238,6 @@ def _history(messages: Sequence[ModelMessage], note: _Note | None) -> History:
     return History(note["mark"], results, is_steered=bool(said))
 
 
-def _usage(usage: RequestUsage) -> Usage | None:
-    """Pydantic AI counts cached tokens inside its input figure, and gives zeros for no usage."""
-    read, written = usage.cache_read_tokens, usage.cache_write_tokens
-    spent = Usage(max(usage.input_tokens - read - written, 0), usage.output_tokens, read, written, usage.cost)
-    return spent if spent.tokens or spent.cost else None
+def _counts(usage: RequestUsage | RunUsage) -> Counts:
+    cached = usage.cache_read_tokens, usage.cache_write_tokens
+    return Counts(usage.input_tokens, usage.output_tokens, *cached, usage.cost or 0)

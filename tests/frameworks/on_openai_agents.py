@@ -21,11 +21,9 @@ class Answer(BaseModel):
 
 
 class Model(ScriptedModel):
-    model = script.MODEL
-
-    def __init__(self, reply_to):
+    def __init__(self, reply_to, name=script.MODEL):
         super().__init__([ModelStep.respond(self.respond)] * 40)
-        self.reply_to = reply_to
+        self.reply_to, self.model = reply_to, name
 
     def respond(self, call):
         reply = self.reply_to(list(seen(call.input)))

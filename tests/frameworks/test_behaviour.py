@@ -231,15 +231,32 @@ def test_sub_agents_that_share_a_lane_at_the_same_time_all_answer(agent, guard):
     assert {entry.error for entry in admin.evidence(guard.run(run.id))} == {None}
 
 
+def test_a_sub_agent_does_not_revive_its_parents_run(agent, guard, monkeypatch):
+    def delete_and_delegate(lane):
+        admin.delete(guard.run(only(guard).id))
+        return guarded(lane=lane)
+
+    monkeypatch.setattr(script, "delegate", delete_and_delegate)
+    with pytest.raises(RunNotFound):
+        agent(delegating("research", reading("a"))).run("Go.")
+    assert list(guard.runs()) == []
+
+
 def test_a_sub_agent_does_not_inherit_the_streak_of_the_last_in_its_lane(agent, guard):
     lead, sub_agent = playing(*[Reply([("delegate", {"lane": "research"})])] * 3), reading("a", "b")
     assert agent(lambda seen: (sub_agent if seen[0].text == "sub" else lead)(seen)).run("Go.").text == "Done."
 
 
-def test_delegating_the_same_task_for_ever_is_a_stall(agent):
+def test_delegating_the_same_task_for_ever_is_the_parents_stall(agent):
     lead, sub_agent = Reply([("delegate", {"lane": "research"})]), reading("a")
-    verdict = stopped(agent(lambda seen: sub_agent(seen) if seen[0].text == "sub" else lead).run, "Go.")
-    assert (str(verdict), verdict.turns) == ("stuck/no_progress", 33)
+    endless = agent(lambda seen: sub_agent(seen) if seen[0].text == "sub" else lead, Policy(max_waits=2))
+    verdict = stopped(endless.run, "Go.")
+    assert (str(verdict), verdict.lane, verdict.turns) == ("stuck/no_progress", "main", 33)
+
+
+def test_the_same_task_may_be_delegated_several_times(agent):
+    lead, sub_agent = playing(*[Reply([("delegate", {"lane": "research"})])] * 5), reading(*"abcd")
+    assert agent(lambda seen: (sub_agent if seen[0].text == "sub" else lead)(seen)).run("Go.").text == "Done."
 
 
 def test_a_model_call_that_was_never_saved_is_charged_and_its_turn_made_again(agent, guard):

@@ -1,23 +1,32 @@
 """What is particular to LangChain: other middleware, interrupts, and its own shapes of reply."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     AgentMiddleware,
+    HumanInTheLoopMiddleware,
     ModelCallLimitMiddleware,
     ModelRetryMiddleware,
     SummarizationMiddleware,
     before_model,
 )
 from langchain.agents.structured_output import StructuredOutputValidationError, ToolStrategy
+from langchain_core.caches import InMemoryCache
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from redis import Redis
 
-from guard import AsyncGuard, Policy, admin
+from guard import AsyncGuard, Policy, RunStopped, admin
 from guard.integrations import guarded
 from guard.integrations.langchain import GuardMiddleware
 from guard.integrations.langchain._watcher import watcher
@@ -31,9 +40,8 @@ from tests.support.turns import stopped
 def ask(request, guard):
     def ask(model, *tools, before=(), after=(), policy=None, history=(), **options):
         middleware = [*before, GuardMiddleware(guard, policy), *after]
-        agent = create_agent(
-            Scripted(play=model), [tool("read", read), *tools], middleware=middleware, **options
-        )
+        chat = model if isinstance(model, Scripted) else Scripted(play=model)
+        agent = create_agent(chat, [tool("read", read), *tools], middleware=middleware, **options)
         job = {"messages": [*history, ("user", "Go.")]}, {"configurable": {"thread_id": "1"}}
         return agent.invoke(*job) if request.param == "invoke" else asyncio.run(agent.ainvoke(*job))
 
@@ -225,3 +233,141 @@ def test_a_reply_that_middleware_got_by_other_means_is_charged(ask, guard):
 
 def test_the_usage_of_an_unguarded_model_is_not_the_guards_to_refuse():
     assert Scripted(play=lambda seen: Reply(usage=(1, -1, 0))).invoke("Well?").text == "Done."
+
+
+class Wrapper(Scripted):
+    """`play` gets the reply of other models."""
+
+    def _reply(self, messages):
+        return self.play(messages)
+
+
+class Relay(Scripted):
+    def _stream(self, messages, *_, **__):
+        return (ChatGenerationChunk(message=chunk) for chunk in aside.stream(messages))
+
+
+def rebuilt(tokens, calls=1):
+    def play(messages):
+        for _ in range(calls):
+            aside.invoke(messages)
+        usage = {"input_tokens": tokens, "output_tokens": 0, "total_tokens": tokens}
+        return AIMessage("Done.", usage_metadata=usage)
+
+    return Wrapper(play=play)
+
+
+@pytest.mark.parametrize(
+    ("model", "tokens"),
+    [
+        (Wrapper(play=aside.invoke), 1000),
+        (Wrapper(play=Wrapper(play=aside.invoke).invoke), 1000),
+        (Wrapper(play=lambda messages: [aside.invoke(messages) for _ in "ab"][-1]), 2000),
+        (rebuilt(1000), 1000),
+        (rebuilt(2000, calls=2), 2000),
+        (rebuilt(7), 1007),
+    ],
+)
+def test_a_model_that_passes_on_the_usage_of_others_is_not_charged_for_it_again(ask, guard, model, tokens):
+    ask(model)
+    assert only(guard).tokens == tokens
+
+
+consults = playing(Reply([call("consult", "a")]))
+
+
+def in_threads(pool, config=None):
+    with pool(2) as threads:
+        list(threads.map(lambda prompt: aside.invoke(prompt, config), "ab"))
+
+
+def cached():
+    model = Scripted(play=aside.play, cache=InMemoryCache())
+    for _ in range(3):
+        model.invoke("Well?")
+
+
+CONSULTATIONS = {
+    "own callbacks": (lambda _: aside.invoke("a", {"callbacks": [BaseCallbackHandler()]}), 1000),
+    "a chain's own callbacks": (lambda _: (aside | StrOutputParser()).invoke("a", {"callbacks": []}), 1000),
+    "threads with the context": (lambda _: in_threads(ContextThreadPoolExecutor), 2000),
+    "threads with the config": (lambda config: in_threads(ThreadPoolExecutor, config), 2000),
+    "batch": (lambda _: aside.batch(["a", "b"]), 2000),
+    "generate": (lambda _: aside.generate([[AIMessage("a")]] * 2), 2000),
+    "agenerate": (lambda _: asyncio.run(aside.agenerate([[AIMessage("a")]] * 2)), 2000),
+    "relayed stream": (lambda _: list(Relay(play=None).stream("a")), 1000),
+    "cache hits": (lambda _: cached(), 1000),
+}
+
+
+@pytest.mark.parametrize("how", CONSULTATIONS)
+def test_a_tools_model_calls_are_charged_what_they_spent(ask, guard, how):
+    consultation, tokens = CONSULTATIONS[how]
+
+    def consult(path: str, config: RunnableConfig):
+        consultation(config)
+
+    ask(consults, tool("consult", consult))
+    assert only(guard).tokens == 220 + tokens
+
+
+def test_middleware_may_wrap_the_guard_in_a_runnable(ask, guard):
+    class Wrapping(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            aside.invoke("Well?")
+            return RunnableLambda(handler).invoke(request)
+
+        async def awrap_model_call(self, request, handler):
+            await aside.ainvoke("Well?")
+            return await RunnableLambda(handler).ainvoke(request)
+
+    ask(consults, tool("consult", lambda path: aside.invoke(path).text), before=[Wrapping()])
+    assert only(guard).tokens == 3220
+
+
+@pytest.mark.parametrize("handle_errors", [False, True])
+def test_a_tool_that_loops_on_a_model_is_stopped_at_the_budget(ask, guard, handle_errors):
+    def consult(path: str):
+        for _ in range(9):
+            with suppress(*[Exception] * handle_errors):
+                aside.invoke(path)
+
+    async def aconsult(path: str):
+        for _ in range(9):
+            with suppress(*[Exception] * handle_errors):
+                await aside.ainvoke(path)
+
+    looping = tool("consult", consult, coroutine=aconsult)
+    verdict = stopped(ask, consults, looping, policy=Policy(max_tokens=2000))
+    assert (verdict.reason, only(guard).tokens) == ("tokens", 2110)
+
+
+@pytest.mark.parametrize(
+    ("is_direct", "policy", "options"),
+    [(True, None, {}), (False, Policy(max_turns=1), {}), (False, None, {"interrupt_after": ["tools"]})],
+)
+def test_approved_tools_are_charged_though_no_turn_follows(ask, guard, is_direct, policy, options):
+    many, saver = 25, InMemorySaver()  # more than `max_attempts`
+    model = playing(Reply([call("consult", str(n)) for n in range(many)]))
+    consult = tool("consult", lambda path: aside.invoke(path).text, return_direct=is_direct)
+    approval = HumanInTheLoopMiddleware({"consult": True})
+    ask(model, consult, after=[approval], policy=policy, checkpointer=saver)
+    middleware = [GuardMiddleware(guard), approval]
+    other = create_agent(Scripted(play=model), [consult], middleware=middleware, checkpointer=saver)
+    approved = Command(resume={"decisions": [{"type": "approve"}] * many})
+    with suppress(RunStopped):
+        other.invoke(approved, {"configurable": {"thread_id": "1"}, "max_concurrency": many}, **options)
+    assert (only(guard).turns, only(guard).tokens) == (1, 110 + 1000 * many)
+
+
+def test_a_tool_that_drafts_and_then_interrupts_is_charged_each_time(guard):
+    def consult(path: str):
+        while interrupt(aside.invoke(path).text) != "enough":
+            pass
+
+    middleware = [GuardMiddleware(guard, Policy(max_attempts=2))]
+    tools, thread = [tool("consult", consult)], {"configurable": {"thread_id": "1"}}
+    agent = create_agent(Scripted(play=consults), tools, middleware=middleware, checkpointer=InMemorySaver())
+    for given in question("Go."), Command(resume="again"), Command(resume="again"), Command(resume="enough"):
+        agent.invoke(given, thread)
+    assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 220 + 9000)

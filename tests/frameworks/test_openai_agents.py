@@ -1,16 +1,19 @@
 """What is particular to the OpenAI Agents SDK. Its harness switches tracing off on import."""
 
 import asyncio
+import signal
+from contextlib import suppress
 
 import agents
 import pytest
 
-from guard import AsyncGuard, GuardUnavailable, Policy, admin, is_reminder
+from guard import AsyncGuard, Guard, GuardUnavailable, Policy, RunNotFound, RunStopped, admin, is_reminder
 from guard.integrations import guarded
 from guard.integrations.openai_agents import GuardedRunner
 from tests.frameworks import script
 from tests.frameworks.on_openai_agents import Model, boom, deploy, read, seen
 from tests.frameworks.script import Reply, call, only, playing, responses, stall
+from tests.support.servers import RedisServer
 from tests.support.turns import stopped
 
 
@@ -23,8 +26,8 @@ def guard(guard):
     loop.close()
 
 
-def agent(model, *tools, name="worker", **options):
-    return agents.Agent(name, model=Model(model), tools=[read, boom, deploy, *tools], **options)
+def agent(model, *tools, name="worker", priced_as=script.MODEL, **options):
+    return agents.Agent(name, model=Model(model, priced_as), tools=[read, boom, deploy, *tools], **options)
 
 
 async def streamed(runner, *arguments):
@@ -153,9 +156,10 @@ def test_parallel_and_later_calls_of_an_agent_may_read_the_same(guard):
     assert (summary(guard)[0], lanes(guard)) == ("completed", {"main": 3, "main/ask": 12, "main/ask#2": 6})
 
 
-def test_an_agent_two_tools_deep_is_charged_and_stays_out_of_its_callers_lane(guard):
+@pytest.mark.parametrize("task", ["deeper", "sub"])
+def test_an_agent_two_tools_deep_is_charged_and_stays_out_of_its_callers_lane(guard, task):
     deepest = agent(playing(*(Reply([call("read", path)]) for path in "abc")))
-    GuardedRunner(guard).run_sync(lead(lead(deepest, Reply([("ask", {"input": "deeper"})]))), "Go.")
+    GuardedRunner(guard).run_sync(lead(lead(deepest, Reply([("ask", {"input": task})]))), "Go.")
     assert (summary(guard), lanes(guard)) == (("completed", 4, 880), {"main": 2, "main/ask": 2})
 
 
@@ -290,3 +294,127 @@ def test_an_agent_that_was_approved_as_a_tool_is_held_to_the_budget(guard):
     state.approve(*state.get_interruptions())
     verdict = stopped(runner.run_sync, worker, state)
     assert (verdict.reason, verdict.tokens) == ("tokens", 440)
+
+
+def at_a_tools_start(action):
+    class Hooks(agents.RunHooks):
+        async def on_tool_start(self, *_):
+            action()
+
+    return Hooks()
+
+
+def test_an_agent_used_as_a_tool_does_not_revive_a_deleted_run(guard):
+    hooks = at_a_tools_start(lambda: admin.delete(guard.run(only(guard).id)))
+    with pytest.raises(RunNotFound):
+        GuardedRunner(guard).run_sync(lead(agent(playing())), "Go.", hooks=hooks)
+    assert list(guard.runs()) == []
+
+
+def test_an_outage_as_an_agent_used_as_a_tool_starts_reaches_the_caller(guard, monkeypatch):
+    def refuse_once(*_, **__):
+        monkeypatch.undo()
+        raise GuardUnavailable("Redis is away")
+
+    hooks = at_a_tools_start(lambda: monkeypatch.setattr(type(guard.run("any")), "begin", refuse_once))
+    with pytest.raises(GuardUnavailable):
+        GuardedRunner(guard).run_sync(lead(agent(playing())), "Go.", hooks=hooks)
+    assert summary(guard) == (None, 1, 110)
+
+
+def test_an_agent_used_as_a_tool_goes_ahead_in_an_allowed_outage_and_may_reread(guard, tmp_path):
+    reading, calls = playing(*(Reply([call("read", path)]) for path in "abcdef")), []
+
+    class Freeze(agents.RunHooks):
+        async def on_tool_start(self, *_):
+            if calls:
+                redis.process.send_signal(signal.SIGSTOP)
+
+    def reader(seen):
+        calls.append(seen)
+        redis.process.send_signal(signal.SIGCONT)
+        return reading(seen)
+
+    with (
+        RedisServer(tmp_path) as redis,
+        Guard.from_url(redis.url, timeout=0.5, on_unavailable="allow") as own,
+    ):
+        GuardedRunner(own).run_sync(lead(agent(reader), Reply([ASK]), Reply([ASK])), "Go.", hooks=Freeze())
+        assert summary(own) == ("completed", 17, 1870)
+
+
+@pytest.mark.parametrize(
+    ("policy", "behaviour", "expected"),
+    [
+        (None, "stop_on_first_tool", ("completed", 2, 770)),
+        (Policy(max_turns=2), "run_llm_again", ("budget_exhausted/turns", 2, 770)),
+        (Policy(max_tokens=400), "run_llm_again", ("budget_exhausted/tokens", 2, 440)),
+    ],
+)
+def test_what_an_agent_used_as_a_tool_spends_after_an_approval_is_charged(guard, policy, behaviour, expected):
+    worker = lead(agent(playing(Reply([call("deploy", "a")]), *(Reply([call("read", p)]) for p in "abcd"))))
+    worker.tool_use_behavior = behaviour
+    saved = GuardedRunner(guard, policy).run_sync(worker, "Go.").to_state().to_string()
+
+    async def resume():
+        state = await agents.RunState.from_string(worker, saved)
+        state.approve(*state.get_interruptions())
+        await GuardedRunner(guard).run(worker, state)
+
+    with suppress(RunStopped):
+        asyncio.run(resume())
+    assert summary(guard) == expected
+
+
+def spender(model):
+    """$0.25 as gpt-4o, and $0.015 as gpt-4o-mini."""
+    return agent(lambda seen: Reply(usage=(100_000, 0, 0)), priced_as=model)
+
+
+@pytest.mark.parametrize("options", [{}, {"run_config": agents.RunConfig()}])
+@pytest.mark.parametrize("models", [("gpt-4o", "gpt-4o-mini"), ("gpt-4o-mini", "gpt-4o")])
+def test_agents_used_as_tools_at_the_same_time_have_each_their_own_price(guard, models, options):
+    tools = [spender(model).as_tool(f"ask{n}", "Ask.", **options) for n, model in enumerate(models)]
+    worker = agent(playing(Reply([(tool.name, ASK[1]) for tool in tools])), *tools)
+    result = GuardedRunner(guard, Policy(max_cost=9)).run_sync(worker, "Go.")
+    assert only(guard).cost == pytest.approx(0.265 + 2 * 0.000275)
+    assert result.context_wrapper.usage.total_tokens == only(guard).tokens == 200_220
+
+
+@pytest.mark.parametrize("hidden", ["handoff", "tool"])
+def test_usage_that_may_be_of_several_models_has_the_dearest_price(guard, hidden):
+    dear, own = spender("gpt-4o"), {"run_config": agents.RunConfig()}
+    if hidden == "handoff":
+        first = playing(Reply([("transfer_to_worker", {})]))
+        worker = lead(
+            agent(first, name="cheap", priced_as="gpt-4o-mini", handoffs=[agents.handoff(dear)]), **own
+        )
+    else:
+        worker = lead(
+            agent(playing(Reply([ASK])), dear.as_tool("ask", "Ask.", **own), priced_as="gpt-4o-mini")
+        )
+    GuardedRunner(guard, Policy(max_cost=9)).run_sync(worker, "Go.")
+    assert only(guard).cost == pytest.approx(0.25, abs=0.002)
+
+
+@pytest.mark.parametrize(("lane", "tokens"), [("sub", [880]), ("", [220] * 4)])
+def test_guarded_sub_agents_that_share_their_parents_context_are_charged_once(guard, lane, tokens):
+    runner = GuardedRunner(guard)
+
+    @agents.function_tool
+    async def delegate(context: agents.RunContextWrapper, path: str):
+        with script.delegate(lane and path):
+            await runner.run(agent(playing(Reply([call("read", "a")]))), "sub", context=context)
+
+    runner.run_sync(agent(playing(Reply([call("delegate", path) for path in "abc"])), delegate), "Go.")
+    assert [run.tokens for run in guard.runs()] == tokens
+
+
+@pytest.mark.parametrize("how", ["run", "run_sync", "stream"])
+def test_the_last_reply_of_an_agent_whose_failure_ends_its_caller_is_charged(guard, how):
+    runner, worker = GuardedRunner(guard), lead(agent(stall), max_turns=2, failure_error_function=None)
+    with pytest.raises(agents.MaxTurnsExceeded):
+        asyncio.run(
+            streamed(runner, worker, "Go.") if how == "stream" else getattr(runner, how)(worker, "Go.")
+        )
+    assert summary(guard) == (None, 3, 330)

@@ -7,6 +7,7 @@ from pydantic_ai import (
     Agent,
     AgentRunResult,
     ApprovalRequired,
+    DeferredToolRequests,
     ModelResponse,
     ModelRetry,
     RunContext,
@@ -138,9 +139,10 @@ def test_rejected_replies_of_a_fallback_are_charged_once(agent, guard):
         return response.text == "Poor."
 
     poor, good = Scripted(lambda seen: Reply(text="Poor.")), Scripted(playing())
-    ask(agent(None), model=FallbackModel(poor, good, fallback_on=is_poor))
-    ask(agent(poor.script, ModelFallback(good, fallback_on=is_poor)))
-    assert [(run.turns, run.tokens) for run in guard.runs()] == [(1, 220)] * 2
+    policy = Policy(max_cost=1)
+    ask(agent(None, policy=policy), model=FallbackModel(poor, good, fallback_on=is_poor))
+    ask(agent(poor.script, ModelFallback(good, fallback_on=is_poor), policy=policy))
+    assert [(run.turns, run.tokens, run.cost) for run in guard.runs()] == [(1, 220, 0.00055)] * 2
 
 
 def test_a_stream_that_breaks_off_is_charged(agent, guard):
@@ -212,3 +214,60 @@ def test_a_tool_approved_within_the_invocation_does_not_outlive_a_stop(agent, gu
 
     worker = agent(once, HandleDeferredToolCalls(approve), Apologize(), tool=deploy)
     assert (str(stopped(ask, worker)), deployed) == ("cancelled", [])
+
+
+def costly(seen):
+    return Reply(usage=(1000, 0, 0))
+
+
+async def consult(ctx: RunContext, path):
+    return (await Agent(Scripted(costly)).run(path, usage=ctx.usage)).output
+
+
+@pytest.mark.parametrize(("lane", "tokens"), [("sub", [3220]), ("", [1000, 1000, 1220])])
+def test_sub_agents_that_share_their_parents_usage_are_charged_once(agent, guard, lane, tokens):
+    async def delegate(ctx: RunContext, path):
+        if path == "unguarded":
+            return await consult(ctx, path)
+        with guarded(lane=path) if lane else guarded():
+            return (await agent(costly).run(path, usage=ctx.usage)).output
+
+    ask(agent(playing(Reply([call("read", path) for path in ("a", "unguarded", "b")])), tool=delegate))
+    assert sorted(run.tokens for run in guard.runs()) == tokens
+
+
+def test_an_unguarded_sub_agent_is_held_to_the_budget_in_dollars(agent):
+    verdict = stopped(ask, agent(busy, tool=consult, policy=Policy(max_cost=0.002)))
+    assert (verdict.reason, verdict.turns, verdict.cost) == ("cost", 1, 0.002775)
+
+
+def test_a_cancelled_sub_agent_does_not_hide_what_later_ones_spend(agent, guard):
+    async def delegate(ctx: RunContext, path):
+        async def hang(path):
+            task.cancel()
+            await asyncio.Event().wait()
+
+        with guarded(lane="sub"):
+            task = asyncio.create_task(agent(once, tool=hang).run(path, usage=ctx.usage))
+        await asyncio.wait([task])
+        return await consult(ctx, path)
+
+    ask(agent(once, tool=delegate))
+    assert only(guard).tokens == 1330
+
+
+def test_what_an_approved_tool_spends_on_the_last_turn_is_charged(guard):
+    def worker():
+        return Agent(
+            Scripted(once),
+            tools=[Tool(consult, name="read", requires_approval=True)],
+            output_type=[str, DeferredToolRequests],
+            capabilities=[GuardCapability(guard, Policy(max_turns=1))],
+        )
+
+    waiting = ask(worker())
+    approvals = waiting.output.build_results(approve_all=True)
+    verdict = stopped(
+        ask, worker(), None, message_history=waiting.all_messages(), deferred_tool_results=approvals
+    )
+    assert (verdict.reason, verdict.tokens) == ("turns", 1110)

@@ -6,14 +6,12 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, UsageMetadata
 
 from guard import ToolResult, Usage, is_reminder
+from guard.integrations._meter import Counts
 from guard.integrations._scope import Scope, current_scope
-from guard.integrations._steward import Admission, History, mark
+from guard.integrations._steward import Admission, Bill, History, mark
 
 STAMP = "turnguard"
 """The key in a response's metadata, which is checkpointed with it and never sent to a provider."""
-
-Bill = tuple[UsageMetadata | None, str | None]
-"""What a reply spent, and the name of its model."""
 
 
 def tail(messages: Sequence[BaseMessage]) -> tuple[AIMessage, Sequence[BaseMessage]]:
@@ -79,17 +77,19 @@ def _code(tool: str, outcome: ToolMessage) -> str | None:
 
 def bill(reply: AIMessage) -> Bill:
     metadata = reply.response_metadata
-    return reply.usage_metadata, metadata.get("model_name") or metadata.get("model")
+    return _spent(reply.usage_metadata), [metadata.get("model_name") or metadata.get("model") or ""]
 
 
-def spent(usage: UsageMetadata | None) -> Usage | None:
-    """LangChain counts cached tokens inside its input figure, and names them by tier or by lifetime."""
+def _spent(usage: UsageMetadata | None) -> Usage | None:
+    """LangChain names cached tokens by tier or by lifetime."""
     if not usage:
         return None
+    if usage.get("total_cost") == 0:  # how it marks a reply from its own cache
+        return Usage(cost=0)
     details: dict[str, Any] = {kind: n for kind, n in (usage.get("input_token_details") or {}).items() if n}
     read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
     written = details.get("cache_creation") or sum(n for k, n in details.items() if k.startswith("ephemeral"))
-    return Usage(max(0, usage["input_tokens"] - read - written), usage["output_tokens"], read, written)
+    return Counts(usage["input_tokens"], usage["output_tokens"], read, written).usage()
 
 
 def answered(messages: Sequence[BaseMessage]) -> tuple[str, str, str] | None:

@@ -5,12 +5,12 @@ from contextlib import nullcontext
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from guard import AsyncGuard, Guard, GuardError, Policy
 from guard.integrations._scope import inside_tool
 from guard.integrations._steward import Steward
-from guard.integrations.langchain._messages import Bill, add_stamp, answered, bill, situation, stamp_of, tail
+from guard.integrations.langchain._messages import add_stamp, answered, situation, stamp_of, tail
 from guard.integrations.langchain._watcher import Invocation, watcher
 
 
@@ -26,7 +26,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         invocation = watcher.invocation(self._steward)
         reminders = self._steward.blocking(self._admit, invocation, request)
         response = handler(request.override(messages=[*request.messages, *reminders]))
-        if unseen := _unseen_bill(invocation, response):
+        if unseen := _unseen_reply(invocation, response):
             self._steward.blocking(invocation.charge, unseen)
         self._accept(invocation, request, response)
         return ModelResponse([*reminders, *response.result], response.structured_response)
@@ -39,7 +39,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         invocation = watcher.invocation(self._steward)
         reminders = await self._steward.awaited(self._admit, invocation, request)
         response = await handler(request.override(messages=[*request.messages, *reminders]))
-        if unseen := _unseen_bill(invocation, response):
+        if unseen := _unseen_reply(invocation, response):
             await self._steward.awaited(invocation.charge, unseen)
         self._accept(invocation, request, response)
         return ModelResponse([*reminders, *response.result], response.structured_response)
@@ -47,7 +47,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         run_id, has_waited = self._before_tool(request)
         if has_waited:
-            self._steward.blocking(self._steward.check, run_id)
+            self._steward.blocking(self._go_on, run_id)
         with inside_tool(run_id) if run_id else nullcontext():
             return handler(request)
 
@@ -56,7 +56,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> Any:
         run_id, has_waited = self._before_tool(request)
         if has_waited:
-            await self._steward.awaited(self._steward.check, run_id)
+            await self._steward.awaited(self._go_on, run_id)
         with inside_tool(run_id) if run_id else nullcontext():
             return await handler(request)
 
@@ -69,7 +69,9 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
 
     async def _admit(self, invocation: Invocation, request: ModelRequest[Any]) -> list[HumanMessage]:
         """Returns the turn's reminder, if it has one."""
-        invocation.error = None
+        if invocation.has_waited:  # no later call makes up for a charge to a reopened turn
+            invocation.raise_guard_error()
+        invocation.error, invocation.has_waited = None, False
         try:
             if invocation.admission and invocation.is_unanswered:  # middleware around ours is retrying
                 admission = await self._steward.again(invocation.admission)
@@ -84,9 +86,9 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
             (admission.run_id, admission.lane),
             True,
         )
-        await invocation.charge(*watcher.take_bills())
+        await invocation.charge(*watcher.take_replies())
         invocation.raise_guard_error()
-        invocation.charged.clear()
+        invocation.seen.clear()
         return [HumanMessage(admission.reminder)] if admission.reminder else []
 
     def _accept(
@@ -106,7 +108,15 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         invocation = watcher.invocation(self._steward)
         invocation.raise_guard_error()
         invocation.place = stamp["run"], stamp["lane"]
-        return stamp["run"], not invocation.admission
+        if not invocation.admission:
+            invocation.has_waited = True
+            invocation.admission = self._steward.reopen(stamp["run"], stamp["lane"], stamp["mark"])
+        return stamp["run"], invocation.has_waited
+
+    async def _go_on(self, run_id: str) -> None:
+        """After a wait, other middleware may have called a model before the turn was reopened."""
+        await watcher.invocation(self._steward).charge(*watcher.take_replies())
+        await self._steward.check(run_id)
 
     async def _finish(self, state: Any) -> None:
         watcher.invocation(self._steward).raise_guard_error()
@@ -114,7 +124,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
             await self._steward.finish(*place)
 
 
-def _unseen_bill(invocation: Invocation, response: ModelResponse[Any]) -> Bill | None:
+def _unseen_reply(invocation: Invocation, response: ModelResponse[Any]) -> AIMessage | None:
     """The watcher has charged the reply, unless middleware got it by other means than a LangChain model."""
-    usage, model = bill(tail(response.result)[0])
-    return None if usage in invocation.charged else (usage, model)
+    reply, _ = tail(response.result)
+    return None if reply.usage_metadata in invocation.seen else reply

@@ -1,7 +1,7 @@
 """Sees what no middleware hook wraps: another middleware's model calls, and its requests for approval."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import MethodType
@@ -11,13 +11,15 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, UsageMetadata
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
-from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
 from guard import GuardError
+from guard.integrations._scope import current_scope
 from guard.integrations._steward import Admission, Steward
-from guard.integrations.langchain._messages import Bill, bill, spent
+from guard.integrations.langchain._messages import bill
+from guard.integrations.langchain._model_calls import end_call, start_call
 
 
 @dataclass
@@ -29,20 +31,20 @@ class Invocation:
     """The run and lane to pause if it is interrupted."""
     admission: Admission | None = None
     is_unanswered: bool = False
-    charged: list[UsageMetadata | None] = field(default_factory=list)
-    """What has been charged to `admission`."""
+    has_waited: bool = False
+    """`admission` is the turn of an earlier invocation, whose tools this one runs."""
+    seen: list[UsageMetadata | None] = field(default_factory=list)
+    """The usage of each model call that has ended since the turn began."""
     error: GuardError | None = None
     """Kept to be raised again, as retry middleware turns any exception into prose."""
 
-    async def charge(self, *bills: Bill) -> None:
+    async def charge(self, *replies: AIMessage) -> None:
         """Keeps any error for the next hook: raised inside a model call, it would get that call retried."""
         assert self.admission, "a charge before any turn was admitted"
-        for usage, model in bills:
-            self.charged.append(usage)
-            try:
-                await self.steward.charge(self.admission, spent(usage), model)
-            except GuardError as error:
-                self.error = error
+        try:
+            await self.steward.charge(self.admission, *map(bill, replies))
+        except GuardError as error:
+            self.error = error
 
     def raise_guard_error(self) -> None:
         if self.error:
@@ -54,9 +56,20 @@ class _Span:
     """A graph, node, tool or other runnable that is running."""
 
     parent: "_Span | None"
+    is_node: bool = False
     invocation: Invocation | None = None
-    bills: list[Bill] = field(default_factory=list)
+    replies: list[AIMessage] = field(default_factory=list)
     """Of model calls within it that had no turn to be charged to."""
+
+    def outwards(self) -> Iterator["_Span"]:
+        span: _Span | None = self
+        while span:
+            yield span
+            span = span.parent
+
+    def payer(self) -> Invocation | None:
+        found = (span.invocation for span in self.outwards())
+        return next((each for each in found if each and each.admission), None)
 
 
 Work = tuple[Steward, Callable[..., Coroutine[Any, Any, None]], tuple[Any, ...]]
@@ -87,33 +100,48 @@ def _callback(find_work: Callable[..., Work | None]) -> Any:
 
 class Watcher(BaseCallbackHandler):
     run_inline = raise_error = True
-    ignore_chat_model = ignore_custom_event = True  # a chat model's end still comes, as `on_llm_end`
+    ignore_custom_event = True
 
     def __init__(self) -> None:
         self._spans: dict[UUID | None, _Span] = {}
 
     def invocation(self, steward: Steward) -> Invocation:
         """That of the graph whose node is running."""
-        _, graph = self._node_and_graph()
+        graph = self._up_to_graph()[-1]
         graph.invocation = graph.invocation or Invocation(steward)
         return graph.invocation
 
-    def take_bills(self) -> list[Bill]:
-        """What that graph has spent before its first turn."""
-        node, graph = self._node_and_graph()
-        bills, graph.bills, node.bills = graph.bills + node.bills, [], []
-        return bills
+    def take_replies(self) -> list[AIMessage]:
+        """Those that this graph has had before its first turn."""
+        taken = []
+        for span in self._up_to_graph():
+            replies, span.replies = span.replies, []
+            taken += replies
+        return taken
 
-    def _node_and_graph(self) -> tuple[_Span, _Span]:
-        node = self._spans.get(getattr(get_config().get("callbacks"), "parent_run_id", None)) or _Span(None)
-        return node, node.parent or node
+    def _up_to_graph(self) -> list[_Span]:
+        spans = list((self._caller() or _Span(None)).outwards())
+        return spans[: next((depth + 2 for depth, span in enumerate(spans) if span.is_node), 1)]
 
-    def _start(self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **__: Any) -> None:
-        self._spans[run_id] = _Span(self._spans.get(parent_run_id))
+    def _caller(self, parent_run_id: UUID | None = None) -> _Span | None:
+        """A call with callbacks of its own names no parent, but is still made in its caller's context."""
+        callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+        return self._spans.get(parent_run_id) or self._spans.get(getattr(callbacks, "parent_run_id", None))
+
+    def _start(
+        self,
+        *_: Any,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        tags: list[str] | None = None,
+        **__: Any,
+    ) -> None:
+        is_node = any(tag.startswith("graph:step:") for tag in tags or ())
+        self._spans[run_id] = _Span(self._caller(parent_run_id), is_node)
 
     def _end(self, *_: Any, run_id: UUID, **__: Any) -> None:
         if (span := self._spans.pop(run_id, None)) and span.parent:
-            span.parent.bills += span.bills
+            span.parent.replies += span.replies
 
     on_chain_start = on_tool_start = on_retriever_start = _start
     on_chain_end = on_tool_end = on_tool_error = on_retriever_end = on_retriever_error = _end
@@ -127,19 +155,34 @@ class Watcher(BaseCallbackHandler):
             return invocation.steward, invocation.steward.pause, invocation.place
         return None
 
+    def on_chat_model_start(
+        self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **__: Any
+    ) -> None:
+        caller = self._caller(parent_run_id)
+        payer = caller.payer() if caller else None
+        # Only in a tool: middleware may hide the error, as by putting its text in place of a summary.
+        if payer and payer.admission and payer.admission.run_id == current_scope().parent_id:
+            payer.raise_guard_error()
+        start_call(run_id)
+
+    def on_llm_error(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        end_call(run_id, [])
+
     @_callback
-    def on_llm_end(self, response: LLMResult, *, parent_run_id: UUID | None = None, **_: Any) -> Work | None:
+    def on_llm_end(
+        self, response: LLMResult, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any
+    ) -> Work | None:
         # A call that asks for several choices repeats its usage in each.
-        replies = [getattr(choices[0], "message", None) for choices in response.generations if choices]
-        bills = tuple(bill(reply) if isinstance(reply, AIMessage) else (None, None) for reply in replies)
-        caller = span = self._spans.get(parent_run_id)
-        while span:
-            if (invocation := span.invocation) and invocation.admission:
-                return invocation.steward, invocation.charge, bills
-            span = span.parent
-        if caller:
-            caller.bills += bills
-        return None
+        found = [getattr(choices[0], "message", None) for choices in response.generations if choices]
+        replies = [reply if isinstance(reply, AIMessage) else AIMessage("") for reply in found]
+        unpaid = end_call(run_id, replies)
+        if not (caller := self._caller(parent_run_id)):
+            return None
+        if not (payer := caller.payer()):
+            caller.replies += unpaid
+            return None
+        payer.seen += [reply.usage_metadata for reply in replies]
+        return payer.steward, payer.charge, tuple(unpaid)
 
 
 watcher = Watcher()

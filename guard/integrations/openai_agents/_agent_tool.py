@@ -6,35 +6,38 @@ That agent inherits the run config but no hooks, so all is read from the input o
 from collections.abc import Sequence
 from typing import Any
 
-from agents.tool import FunctionTool, Tool, ToolOriginType, get_function_tool_origin
+from agents import Agent
 
 from guard.integrations._scope import Scope
 from guard.integrations._steward import Admission, Steward
+from guard.integrations.openai_agents._billing import Account, handoff_agents
 from guard.integrations.openai_agents._memo import Memo
 
 
-def is_agent(tool: Tool) -> bool:
-    origin = get_function_tool_origin(tool) if isinstance(tool, FunctionTool) else None
-    return origin is not None and origin.type == ToolOriginType.AGENT_AS_TOOL
-
-
 class AgentTool:
-    def __init__(self, steward: Steward, scope: Scope) -> None:
-        self._steward, self._scope = steward, scope
+    def __init__(self, steward: Steward, scope: Scope, account: Account) -> None:
+        self._steward, self._scope, self.account = steward, scope, account
+        self._agent: Agent[Any] | None = None
         self.memo = Memo()
         self.admission: Admission | None = None
         self._seen: Sequence[Any] = ()
 
-    async def admit(self, items: list[Any]) -> list[Any]:
+    def is_own(self, agent: Agent[Any], items: list[Any]) -> bool:
+        """False for an agent that this one uses as a tool, and after a handoff has rewritten the history."""
+        if not self._agent:
+            return True
+        known = len(self._seen)
+        is_next = any(agent is each for each in [self._agent, *handoff_agents(self._agent)])
+        return is_next and len(items) > known and items[:known] == self._seen
+
+    async def admit(self, agent: Agent[Any], items: list[Any]) -> list[Any]:
         """The input with its reminders."""
         steward, memo, known = self._steward, self.memo, len(self._seen)
         if self.admission:
-            if len(items) <= known or items[:known] != self._seen:
-                return items  # of an agent that this one uses as a tool, or rewritten by a handoff
             failures = memo.failures
             steward.keep(self.admission, memo.note_response(items[known:]))
             memo.failures = failures
-        self._seen = list(items)
+        self._agent, self._seen = agent, list(items)
         self.admission = await steward.awaited(
             steward.before_model, self._scope, None, memo.read(items), False
         )

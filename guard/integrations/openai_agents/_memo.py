@@ -28,7 +28,6 @@ class Memo(BaseModel):
     failures: dict[str, tuple[str, str]] = {}
     reminders: dict[int, tuple[str | None, str]] = {}
     """By position in the history: the id of the call before it, and the text."""
-    charged: tuple[int, ...] = (0, 0, 0, 0)
 
     @classmethod
     def load(cls, state: RunState[Any]) -> "Memo":

@@ -24,16 +24,24 @@ class GuardedRunner:
         invocation = Invocation(self._steward, starting_agent, input, options)
         if run_id := invocation.run_to_check():
             await self._steward.awaited(self._steward.check, run_id)
-        with invocation.running():
-            result = await Runner.run(starting_agent, input, **invocation.options)
+        try:
+            with invocation.running():
+                result = await Runner.run(starting_agent, input, **invocation.options)
+        except BaseException:
+            await self._steward.awaited(invocation.close)
+            raise
         invocation.attach(result)
         await invocation.settle(result)
         return result
 
     def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         invocation = self._checked(starting_agent, input, options)
-        with invocation.running():
-            result = Runner.run_sync(starting_agent, input, **invocation.options)
+        try:
+            with invocation.running():
+                result = Runner.run_sync(starting_agent, input, **invocation.options)
+        except BaseException:
+            self._steward.blocking(invocation.close)
+            raise
         invocation.attach(result)
         # The SDK keeps this loop open for its sessions; `asyncio.run` would unset it.
         asyncio.get_event_loop().run_until_complete(invocation.settle(result))
@@ -48,10 +56,14 @@ class GuardedRunner:
         unguarded: Any = result.stream_events
 
         async def stream_events() -> AsyncIterator[StreamEvent]:
-            with invocation.ending():
-                async with aclosing(unguarded()) as events:
-                    async for event in events:
-                        yield event
+            try:
+                with invocation.ending():
+                    async with aclosing(unguarded()) as events:
+                        async for event in events:
+                            yield event
+            except BaseException:
+                await self._steward.awaited(invocation.close)
+                raise
             await invocation.settle(result)
 
         result.stream_events = stream_events  # type: ignore[method-assign]

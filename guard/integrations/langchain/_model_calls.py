@@ -1,0 +1,41 @@
+"""Tells a model's own usage from what it passes on, as a router does. LangChain links no call to another."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from uuid import UUID
+from weakref import WeakValueDictionary
+
+from langchain_core.messages import AIMessage
+
+DEEPEST = 8
+
+
+@dataclass
+class _Call:
+    id: UUID
+    outer: "list[_Call]"
+    inner_tokens: list[int] = field(default_factory=list)
+
+
+_latest: ContextVar[_Call | None] = ContextVar("turnguard_model_call", default=None)
+_open: WeakValueDictionary[UUID, _Call] = WeakValueDictionary()  # a cancelled call may never end
+
+
+def start_call(call_id: UUID) -> None:
+    latest = _latest.get()
+    outer = [call for call in [latest, *latest.outer] if call.id in _open] if latest else []
+    _open[call_id] = call = _Call(call_id, outer[:DEEPEST])
+    _latest.set(call)
+
+
+def end_call(call_id: UUID, replies: list[AIMessage]) -> list[AIMessage]:
+    """The replies to charge: none if their usage is that of a call made within this one, or of them all."""
+    if not (call := _open.pop(call_id, None)):
+        return replies
+    usages = [reply.usage_metadata for reply in replies if reply.usage_metadata]
+    tokens = sum(usage.get("input_tokens", 0) + usage.get("output_tokens", 0) for usage in usages)
+    if call.inner_tokens and tokens in (0, sum(call.inner_tokens), *call.inner_tokens):
+        return []
+    for outer in call.outer:
+        outer.inner_tokens.append(tokens)
+    return replies
