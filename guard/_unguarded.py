@@ -121,8 +121,8 @@ class LenientLink(Link):
             self._keep(request, backlog)
         if known.verdict and "verdict_unconfirmed" not in known.verdict:
             raise RunStopped(request.run_id, _state.verdict(known.verdict)) from error
-        # Only Redis gives verdicts, so `finish` has nothing to stand in with.
-        if known.verdict or request.name == "finish" or (begins_turn and not may_begin):
+        awaits_verdict = request.name == "finish" and request.lane == "main"  # which only Redis gives
+        if known.verdict or awaits_verdict or (begins_turn and not may_begin):
             raise error
 
         reply = self._stand_in(request, known) if begins_turn else {"status": "ok"}
