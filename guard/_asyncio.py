@@ -25,6 +25,7 @@ class AsyncRun(_run.BaseRun[AsyncTurn]):
     _turn_class = AsyncTurn
 
     begin = _run.begin
+    charge = _run.charge
     hand_off = _run.hand_off
     steer = _run.steer
     pause = _run.pause

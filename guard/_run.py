@@ -83,6 +83,13 @@ async def begin(
     return await self._link.call(request)
 
 
+async def charge(self: BaseRun[Any], usage: Usage, *, lane: str = "main") -> None:
+    """Report spending by a worker that holds no `Turn`, such as a tool that has waited for approval."""
+    request = self._request("spend", nothing, lane=lane, **Attempt(new_id()).report(usage))
+    request.may_wait = True
+    await self._link.call(request)
+
+
 async def hand_off(self: BaseRun[Any], number: int, *, lane: str = "main") -> None:
     """Record that the task for the turn after `number` is published. `TurnDone.handed_off` tells of it."""
     number = checked_count("number", number, least=1)

@@ -57,6 +57,7 @@ class Run(_run.BaseRun[Turn]):
     _turn_class = Turn
 
     begin = _blocking(_run.begin)
+    charge = _blocking(_run.charge)
     hand_off = _blocking(_run.hand_off)
     steer = _blocking(_run.steer)
     pause = _blocking(_run.pause)

@@ -4,10 +4,10 @@ An adapter reads its framework's history into a `History`, and calls `before_mod
 """
 
 import logging
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from importlib.util import find_spec
 from threading import Lock
@@ -61,12 +61,10 @@ class Admission:
     run_id: str
     lane: str
     _turn: Any = None
-    """`None` while a turn that was admitted elsewhere has had nothing charged to it from here."""
+    """`None` if an earlier invocation admitted it, and this one only runs its tools."""
     _needs_price: bool = True
     _is_newcomer: bool = False
     """Redis has yet to hear that another agent has taken over the lane."""
-    _owed: deque[Bill] = field(default_factory=deque)
-    _reopening: Lock = field(default_factory=Lock)
 
     @property
     def reminder(self) -> str | None:
@@ -178,37 +176,20 @@ class Steward(Bridge):
             if len(self._open) > OPEN_TURNS:
                 self._open.popitem(last=False)
 
-    def reopen(self, run_id: str, lane: str, response_mark: str | None) -> Admission:
-        """The turn that pays for a response's tools, when they run in a later invocation."""
-        with self._lock:
-            return self._open.get((run_id, lane, response_mark)) or Admission(run_id, lane)
-
     async def charge(self, admission: Admission, *bills: Bill) -> None:
         """Charge a response before its tools run, or before its answer is accepted."""
-        admission._owed += bills
-        if not (bills and await self._is_open(admission)):
-            return
+        if bills and not admission._turn:
+            with suppress(GuardUnavailable):  # the charge raises it too, unless the guard allows an outage
+                snapshot = await done(self._guard.run(admission.run_id).snapshot())
+                admission._needs_price = _has_cost_limit(snapshot.policy)
         error = None
-        while bill := _next_owed(admission):
+        for bill in bills:
             try:
                 await self._pay(admission, *bill)
             except GuardError as refusal:  # the rest was spent all the same
                 error = refusal
         if error:
             raise error
-
-    async def _is_open(self, admission: Admission) -> bool:
-        """Reopening takes one of the turn's attempts, so one tool does it, and pays for those beside it."""
-        if not admission._turn and admission._reopening.acquire(blocking=False):
-            try:
-                run = self._guard.run(admission.run_id)
-                snapshot = await done(run.snapshot())
-                admission._needs_price = _has_cost_limit(snapshot.policy)
-                lane = snapshot.lanes.get(admission.lane)
-                admission._turn = admission._turn or await _begin(run, lane and lane.turn, admission.lane)
-            finally:
-                admission._reopening.release()
-        return admission._turn is not None
 
     async def _pay(self, admission: Admission, usage: Usage | None, models: Collection[str]) -> None:
         if usage is None:
@@ -217,7 +198,10 @@ class Steward(Bridge):
         if admission._needs_price and self._can_price and usage.cost is None:
             # The dearest, and a model without a price may be dearer than any.
             usage = max(map(usage.priced, models), key=lambda each: (each.cost is None, each.cost or 0))
-        await done(admission._turn.charge(usage))
+        if admission._turn:
+            await done(admission._turn.charge(usage))
+        else:
+            await done(self._guard.run(admission.run_id).charge(usage, lane=admission.lane))
 
     async def check(self, run_id: str) -> None:
         """Before a tool that has waited: raises `RunStopped` if the run has ended meanwhile."""
@@ -244,13 +228,6 @@ class Steward(Bridge):
 
 def _has_cost_limit(policy: Policy | None) -> bool:
     return isinstance(policy, Policy) and policy.max_cost is not None
-
-
-def _next_owed(admission: Admission) -> Bill | None:
-    try:
-        return admission._owed.popleft()
-    except IndexError:  # not tested beforehand, as tools in other threads take from it too
-        return None
 
 
 async def _begin(run: Any, number: int | None, lane: str) -> Any:

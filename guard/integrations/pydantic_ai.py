@@ -64,7 +64,7 @@ class GuardCapability(AbstractCapability[Any]):
         self._history = History()
         self._admission: Admission | None = None
         self._is_awaiting_reply = False
-        self._reopened: Admission | None = None
+        self._resumed: Admission | None = None
         self._error: GuardError | None = None
 
     @classmethod
@@ -133,7 +133,7 @@ class GuardCapability(AbstractCapability[Any]):
         try:
             if note and (ctx.tool_call_approved or not self._admission):
                 await self._steward.awaited(self._steward.check, run_id)
-                self._reopened = self._reopened or self._steward.reopen(run_id, note["lane"], note["mark"])
+                self._resumed = Admission(run_id, note["lane"])
             with inside_tool(run_id):
                 result = await handler(args)
         except GuardError as error:
@@ -186,7 +186,7 @@ class GuardCapability(AbstractCapability[Any]):
 
     async def _catch_up(self, *bills: Bill) -> None:
         """No hook sees the replies of a sub-agent given `ctx.usage`, or those that a fallback rejects."""
-        payer = self._admission or self._reopened
+        payer = self._admission or self._resumed
         if payer and (growth := self._meter.take_growth()):
             bills += ((growth, [""]),)  # Pydantic AI has priced it, if anyone can
         if bills:

@@ -28,7 +28,7 @@ return function(number)
   local notes = turn.notes
   turn.attempts, turn.changed = turn.attempts .. '|' .. request.id, true
   if attempt == 1 then
-    store.set('turns', run.turns + 1)
+    store.add('turns', 1)
     if turn.number > lane.turn then lane.turn = turn.number end
     if lane.finished then lane.finished = nil end
     if lane.warnings then notes.warnings_seen = lane.warnings_fired end

@@ -1,6 +1,7 @@
 -- The rules of the budgets. A limit of N allows N, and each budget warns once as it nears its limit.
 -- An ordinary turn's calls skip them unless near_a_limit.lua says otherwise, so a new budget belongs there too.
 local clock = require('clock')
+local request = require('request')
 local run = require('run')
 local warned = require('warned')
 
@@ -27,6 +28,13 @@ end
 -- Stops a run that has gone over a limit.
 local function enforce()
   exhaust(each(over))
+end
+
+-- Stops a run that has a limit in dollars, if the request reports tokens without a price.
+local function require_price()
+  if run.max_cost_nanodollars and request.tokens > (request.priced or 0) then
+    require('verdict').stop('failed', 'unpriced')
+  end
 end
 
 -- Stops a run that has no room for attempt number `attempt` of a turn, or for what it reserves.
@@ -68,4 +76,4 @@ local function rearm()
   end)
 end
 
-return { enforce = enforce, admit = admit, warn = warn, rearm = rearm }
+return { enforce = enforce, require_price = require_price, admit = admit, warn = warn, rearm = rearm }

@@ -11,7 +11,7 @@ local function record(kind, reason, details)
     redis.call('LLEN', KEYS.events) -- a key of another type must fail before any write
     store.announced = {}
   end
-  store.set('events', run.events + 1)
+  store.add('events', 1)
   local event = {
     sequence = run.events, kind = kind, reason = reason, details = details,
     lane = not request.whole_run and request.lane or nil, turn = request.number,

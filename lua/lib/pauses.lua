@@ -20,7 +20,7 @@ local function pause()
 end
 
 local function lift()
-  store.set('paused_ms', run.paused_ms + math.max(0, store.now - run.paused_at_ms))
+  store.add('paused_ms', math.max(0, store.now - run.paused_at_ms))
   store.set('paused_at_ms', false)
   store.set('paused_lanes', false)
 end

@@ -24,7 +24,7 @@ end
 local function charge(counter, total, old)
   local more = total - old
   if more <= 0 then return end
-  store.set(counter, math.min(run[counter] + more, 2 ^ 53)) -- Lua counts exactly up to there
+  store.add(counter, more)
   return string.format('%d', total)
 end
 

@@ -31,8 +31,13 @@ local function set(field, value)
   to_state[length + 1], to_state[length + 2] = field, type(value) == 'number' and string.format('%d', value) or value
 end
 
+local function add(counter, more)
+  local sum = run[counter] + more
+  set(counter, sum < 2 ^ 53 and sum or 2 ^ 53) -- Lua counts exactly up to there
+end
+
 return {
-  now = now, stage = stage, set = set, commands = commands,
+  now = now, stage = stage, set = set, add = add, commands = commands,
   announced = false, -- the events of this call, if it has any
   lane = false, -- the lane's record, if a rule has read it
   save_turns = false, -- stages the turns that have changed, if a rule can have opened any

@@ -34,6 +34,7 @@ def test_the_documented_user_can_make_every_call(deploy, kind, connect, name):
     turn.charge(Usage(1))
     turn.renew()
     turn.end([fresh(), fresh(), fresh(), failure()], checkpoint="saved")
+    run.charge(Usage())
     run.hand_off(1)
     run.pause()
     run.resume()

@@ -7,7 +7,7 @@ import pytest
 
 from guard import Guard, GuardUnavailable, Policy, RunStopped, ToolRule, TurnDone, Usage
 from tests.support.servers import RedisServer, wait_until
-from tests.support.turns import fresh, read, stopped
+from tests.support.turns import fresh, play, read, stopped
 
 
 @pytest.fixture
@@ -67,6 +67,25 @@ def test_usage_is_reported_with_no_further_call(lenient, away, other):
         turn.next(usage=Usage(10)).finish(usage=Usage(5))
     verdict = wait_until(lambda: other.snapshot().verdict, "the backlog")
     assert (verdict.outcome, verdict.turns, verdict.tokens) == ("completed", 2, 15)
+
+
+def test_only_the_answer_in_main_waits_for_redis(lenient, away, other):
+    run = lenient.start("r")
+    lead, helper = run.begin(), run.begin(lane="helper")
+    with away():
+        run.charge(Usage(1))
+        assert helper.finish(usage=Usage(10)) is None
+    assert (lead.finish().tokens, other.snapshot().lanes["helper"].finished) == (11, True)
+
+
+def test_a_lane_that_answers_under_a_warning_in_an_outage_still_stops_the_run(lenient, away):
+    run = lenient.start("r")
+    play(run, [read()] * 5, lane="helper")
+    lead, helper = run.begin(), run.begin(lane="helper")
+    with away():
+        helper.finish()
+    verdict = stopped(lead.finish)
+    assert (str(verdict), verdict.lane) == ("stuck/no_progress", "helper")
 
 
 def test_unguarded_spending_still_exhausts_the_budget_and_is_all_counted(lenient, away, other):

@@ -18,6 +18,7 @@ def play(guard, id, between=lambda: None):
     run, told = guard.start(id, Policy(max_tokens=10_000)), []
     for change in (run.pause, run.resume, run.steer, lambda: run.extend(max_tokens=20_000)):
         change()
+    run.charge(Usage(30))
     helper = run.begin(1, lane="helper", lease=30, reserve=Usage(50))
     helper.renew()
     helper.finish(usage=Usage(7))
@@ -43,7 +44,7 @@ def test_a_run_that_loses_every_first_reply_goes_as_one_that_loses_none(server, 
     undisturbed = play(connect(server.url), "calm")
     with Proxy(server.port, every_other()) as proxy:
         assert play(connect(proxy.url), "stormy") == undisturbed
-    assert undisturbed[1:3] == ("stuck/no_progress", (11, 1107, 1))
+    assert undisturbed[1:3] == ("stuck/no_progress", (11, 1137, 1))
     assert proxy.lost >= 30
 
 

@@ -347,7 +347,7 @@ def test_a_tool_that_loops_on_a_model_is_stopped_at_the_budget(ask, guard, handl
     [(True, None, {}), (False, Policy(max_turns=1), {}), (False, None, {"interrupt_after": ["tools"]})],
 )
 def test_approved_tools_are_charged_though_no_turn_follows(ask, guard, is_direct, policy, options):
-    many, saver = 25, InMemorySaver()  # more than `max_attempts`
+    many, saver = 25, InMemorySaver()
     model = playing(Reply([call("consult", str(n)) for n in range(many)]))
     consult = tool("consult", lambda path: aside.invoke(path).text, return_direct=is_direct)
     approval = HumanInTheLoopMiddleware({"consult": True})
@@ -365,9 +365,10 @@ def test_a_tool_that_drafts_and_then_interrupts_is_charged_each_time(guard):
         while interrupt(aside.invoke(path).text) != "enough":
             pass
 
-    middleware = [GuardMiddleware(guard, Policy(max_attempts=2))]
     tools, thread = [tool("consult", consult)], {"configurable": {"thread_id": "1"}}
-    agent = create_agent(Scripted(play=consults), tools, middleware=middleware, checkpointer=InMemorySaver())
+    saver = InMemorySaver()
     for given in question("Go."), Command(resume="again"), Command(resume="again"), Command(resume="enough"):
+        middleware = [GuardMiddleware(guard, Policy(max_attempts=2))]  # as in another process
+        agent = create_agent(Scripted(play=consults), tools, middleware=middleware, checkpointer=saver)
         agent.invoke(given, thread)
     assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 220 + 9000)

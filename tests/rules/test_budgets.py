@@ -68,6 +68,7 @@ WORKER_CALLS = {
     "begin": lambda run, turn: run.begin(),
     "begin again": lambda run, turn: run.begin(1),
     "hand_off": lambda run, turn: run.hand_off(1),
+    "run.charge": lambda run, turn: run.charge(Usage()),
     "steer": lambda run, turn: run.steer(),
     "pause": lambda run, turn: run.pause(),
     **{
@@ -125,6 +126,23 @@ def test_tokens_without_a_cost_fail_a_run_with_a_dollar_budget(guard):
     turn = start(guard, max_cost=1).begin().next(usage=Usage()).next(usage=Usage(5, cost=0))
     verdict = stopped(turn.end, usage=Usage(5))
     assert (str(verdict), verdict.tokens) == ("failed/unpriced", 10)
+
+
+def test_spending_without_a_turn_is_held_to_the_budget_and_takes_no_attempt(guard):
+    run = start(guard, max_tokens=10, max_attempts=2)
+    run.begin(1)
+    for _ in range(9):
+        run.charge(Usage(1, cost=0.5))
+    assert (run.begin(1).attempt, story(run, "warning")[0]) == (2, "warning/tokens")
+    verdict = stopped(run.charge, Usage(2), lane="sub")
+    assert (verdict.reason, verdict.lane, verdict.turns, verdict.cost) == ("tokens", "sub", 1, 4.5)
+    assert (stopped(run.charge, Usage(5)), verdict.tokens, run.snapshot().tokens) == (verdict, 11, 16)
+
+
+def test_spending_without_a_turn_needs_a_price_under_a_dollar_budget(guard):
+    run = start(guard, max_cost=1)
+    run.charge(Usage(5, cost=0))
+    assert str(stopped(run.charge, Usage(5))) == "failed/unpriced"
 
 
 def test_a_reserve_waits_for_other_holds_and_stops_if_it_can_never_fit(guard):

@@ -15,7 +15,7 @@ from tests.support.turns import failure, read, start
 COUNTERS = ("turns", "tokens", "cost", "provider_retries", "context_recoveries")
 RESULTS = [read("a"), read("a"), read("b"), failure(name="a", result="x"), failure("not_found", "b", "x")]
 CALLS = ["begin"] * 5 + ["end", "next", "charge"] * 3
-CALLS += ["finish", "renew", "release", "hand_off", "steer", "pause", "resume", "extend"]
+CALLS += ["finish", "renew", "release", "spend", "hand_off", "steer", "pause", "resume", "extend"]
 
 policies = st.fixed_dictionaries(
     {
@@ -105,6 +105,11 @@ class Fleet:
 
     def release(self):
         self._turn().release()
+
+    def spend(self):
+        tokens = self.random.randrange(10)
+        self.spent.update(tokens=tokens, cost=tokens)
+        self.run.charge(Usage(tokens, cost=tokens), lane=self._lane())
 
     def hand_off(self):
         for turn in self.ended[-1:]:

@@ -27,6 +27,13 @@ def test_only_the_first_stop_is_kept_and_counting_goes_on(guard):
     assert (snapshot.shadow_verdict.reason, snapshot.shadow_verdict.tokens) == ("tokens", 6)
 
 
+def test_spending_after_the_end_is_no_stop_that_was_let_pass(guard):
+    run = start(guard, shadow=True, max_tokens=5)
+    turn = run.begin()
+    assert turn.finish() == stopped(run.charge, Usage(6)) == stopped(turn.charge, Usage(6))
+    assert (run.snapshot().tokens, run.snapshot().shadow_verdict) == (12, None)
+
+
 def test_finish_completes_a_run_that_would_have_been_stuck(guard):
     run = start(guard, shadow=True)
     play(run, [failure(), failure()])

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from guard import AsyncGuard, Guard, GuardError, Policy
 from guard.integrations._scope import inside_tool
-from guard.integrations._steward import Steward
+from guard.integrations._steward import Admission, Steward
 from guard.integrations.langchain._messages import add_stamp, answered, situation, stamp_of, tail
 from guard.integrations.langchain._watcher import Invocation, watcher
 
@@ -69,7 +69,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
 
     async def _admit(self, invocation: Invocation, request: ModelRequest[Any]) -> list[HumanMessage]:
         """Returns the turn's reminder, if it has one."""
-        if invocation.has_waited:  # no later call makes up for a charge to a reopened turn
+        if invocation.has_waited:  # no later call makes up for a charge made without a turn
             invocation.raise_guard_error()
         invocation.error, invocation.has_waited = None, False
         try:
@@ -110,11 +110,11 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         invocation.place = stamp["run"], stamp["lane"]
         if not invocation.admission:
             invocation.has_waited = True
-            invocation.admission = self._steward.reopen(stamp["run"], stamp["lane"], stamp["mark"])
+            invocation.admission = Admission(*invocation.place)
         return stamp["run"], invocation.has_waited
 
     async def _go_on(self, run_id: str) -> None:
-        """After a wait, other middleware may have called a model before the turn was reopened."""
+        """After a wait, other middleware may have called a model before any tool named the run."""
         await watcher.invocation(self._steward).charge(*watcher.take_replies())
         await self._steward.check(run_id)
 

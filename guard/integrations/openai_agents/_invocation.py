@@ -41,7 +41,7 @@ class Invocation(RunHooks[Any]):
             self._scope = self._scope._replace(run_id=memo.run_id if memo.is_named else None, lane=memo.lane)
         self._agent = (self._state and self._state._current_agent) or agent
         self._admission: Admission | None = None
-        self._reopened = steward.reopen(memo.run_id, memo.lane, memo.mark) if memo.run_id else None
+        self._resumed = Admission(memo.run_id, memo.lane) if memo.run_id else None
         self._account: Account | None = None
         self._error: GuardError | None = None
         self._has_answer = False
@@ -87,7 +87,7 @@ class Invocation(RunHooks[Any]):
         bills = [bill for account in accounts for bill in account.take_bills()]
         for account in accounts:
             account.meter.leave()
-        if payer := self._admission or self._reopened:
+        if payer := self._admission or self._resumed:
             await self._steward.charge(payer, *bills)
 
     async def settle(self, result: RunResult | RunResultStreaming) -> None:
@@ -148,7 +148,7 @@ class Invocation(RunHooks[Any]):
 
     async def _catch_up(self, account: Account | None) -> None:
         """Charge what agents used as tools have spent, and raise a guard's error that a tool met."""
-        if account and (self._admission or self._reopened):
+        if account and (self._admission or self._resumed):
             await self._charge(*account.take_bills())
         self._raise_guard_error()
 
@@ -157,7 +157,7 @@ class Invocation(RunHooks[Any]):
             raise self._error
 
     async def _charge(self, *bills: Bill) -> None:
-        if bills and (payer := self._admission or self._reopened):
+        if bills and (payer := self._admission or self._resumed):
             await self._steward.awaited(self._steward.charge, payer, *bills)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
