@@ -33,6 +33,7 @@ class Meter:
         self._total, self._read = total, read
         self._counted = read(total)  # a reused total brings the usage of other runs
         self._readers = 0
+        self._expected: list[Counts] = []
 
     @classmethod
     def join(cls, total: Any, read: Callable[[Any], Counts]) -> "Meter":
@@ -52,6 +53,12 @@ class Meter:
         with _lock:
             self._counted = Counts(*map(add, self._counted, reply))
 
+    def expect(self, other: "Meter") -> None:
+        """A guarded sub-agent has charged a total of its own, which its caller may yet add to this one."""
+        if other is not self:
+            with _lock:
+                self._expected.append(other._counted)
+
     def take_growth(self) -> Usage | None:
         """The rest. It waits for the last reader, as it may hold a reply that another is about to count."""
         with _lock:
@@ -59,7 +66,10 @@ class Meter:
                 return None
             before, now = self._counted, self._read(self._total)
             self._counted = Counts._make(map(max, before, now))
-            return Counts(*map(sub, self._counted, before)).usage()
+            growth = Counts(*map(sub, self._counted, before))
+            expected, self._expected = self._expected, []
+        all_together = tuple(map(sum, zip(*expected, strict=True)))
+        return None if growth in (all_together, *expected) else growth.usage()
 
 
 _meters: WeakValueDictionary[int, Meter] = WeakValueDictionary()

@@ -108,7 +108,8 @@ class Steward(Bridge):
         run_id = scope.run_id or uuid4().hex
         if not scope.is_joining:
             await done(self._guard.start(run_id, self._policy, scope.labels))
-        admission = Admission(run_id, scope.lane, None, _has_cost_limit(self._policy), bool(scope.run_id))
+        needs_price = _has_cost_limit(self._policy)
+        admission = Admission(run_id, scope.lane, _needs_price=needs_price, _is_newcomer=bool(scope.run_id))
         with suppress(GuardUnavailable):  # `begin` raises it too, unless the guard allows an outage
             await self._introduce(admission)
         admission._turn = await done(self._guard.run(run_id).begin(lane=scope.lane))

@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
+from contextvars import ContextVar
 from copy import copy
+from dataclasses import replace
 from typing import Any, TypedDict
 
-from guard import AsyncGuard, Guard, GuardError, Policy, ToolResult, is_reminder
+from guard import AsyncGuard, Guard, GuardError, Policy, RunStopped, ToolResult, is_reminder
 from guard.integrations._extras import needs_extra
 from guard.integrations._meter import Counts, Meter
 from guard.integrations._scope import Scope, current_scope, inside_tool
@@ -36,6 +38,7 @@ _CODES = {
     "denied": "denied",
     "interrupted": "interrupted",
 }
+_callers_meter: ContextVar[Meter | None] = ContextVar("turnguard_meter", default=None)
 
 
 class _Note(TypedDict):
@@ -63,7 +66,7 @@ class GuardCapability(AbstractCapability[Any]):
         self._note: _Note | None = None
         self._history = History()
         self._admission: Admission | None = None
-        self._is_awaiting_reply = False
+        self._is_awaiting_reply = self._has_answered = False
         self._resumed: Admission | None = None
         self._error: GuardError | None = None
 
@@ -89,8 +92,13 @@ class GuardCapability(AbstractCapability[Any]):
         finally:
             try:
                 await self._catch_up()
+            except RunStopped:
+                if not self._has_answered:  # or else another capability has spent after the answer was judged
+                    raise
             finally:
                 self._meter.leave()
+                if caller := _callers_meter.get():
+                    caller.expect(self._meter)
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
@@ -130,6 +138,7 @@ class GuardCapability(AbstractCapability[Any]):
         run_id = note["run_id"] if note else self._scope.run_id
         if run_id is None:
             return await handler(args)
+        outer = _callers_meter.set(self._meter)
         try:
             if note and (ctx.tool_call_approved or not self._admission):
                 await self._steward.awaited(self._steward.check, run_id)
@@ -140,6 +149,7 @@ class GuardCapability(AbstractCapability[Any]):
             self._error = error
             raise
         finally:
+            _callers_meter.reset(outer)
             self._raise_guard_error()
         if note and isinstance(result, ToolReturn) and result.content:
             note["attached"].append(call.tool_call_id)
@@ -170,6 +180,7 @@ class GuardCapability(AbstractCapability[Any]):
             await steward.awaited(steward.pause, note["run_id"], note["lane"])
         elif note and not is_compaction:
             await steward.awaited(steward.finish, note["run_id"], note["lane"], note["mark"])
+            self._has_answered = True
         return result
 
     async def _charge(self, response: ModelResponse) -> None:
@@ -182,7 +193,9 @@ class GuardCapability(AbstractCapability[Any]):
         self._is_awaiting_reply = False
         self._steward.keep(admission, name)
         self._meter.count(counts := _counts(response.usage))
-        await self._catch_up((counts.usage(), [response.model_name or ""]))
+        if (usage := counts.usage()) and response.usage.cost == 0:  # free, which is not unknown
+            usage = replace(usage, cost=0)
+        await self._catch_up((usage, [response.model_name or ""]))
 
     async def _catch_up(self, *bills: Bill) -> None:
         """No hook sees the replies of a sub-agent given `ctx.usage`, or those that a fallback rejects."""

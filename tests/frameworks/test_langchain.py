@@ -1,6 +1,8 @@
 """What is particular to LangChain: other middleware, interrupts, and its own shapes of reply."""
 
 import asyncio
+import gc
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -20,6 +22,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langgraph.checkpoint.memory import InMemorySaver
@@ -287,7 +290,17 @@ def cached():
         model.invoke("Well?")
 
 
+class Rephrasing(BaseRetriever):
+    def _get_relevant_documents(self, query, *, run_manager):
+        aside.invoke(query, {"callbacks": run_manager.get_child()})
+        return []
+
+    async def _aget_relevant_documents(self, query, *, run_manager):
+        await asyncio.Event().wait()
+
+
 CONSULTATIONS = {
+    "a retriever": (lambda _: Rephrasing().invoke("a"), 1000),
     "own callbacks": (lambda _: aside.invoke("a", {"callbacks": [BaseCallbackHandler()]}), 1000),
     "a chain's own callbacks": (lambda _: (aside | StrOutputParser()).invoke("a", {"callbacks": []}), 1000),
     "threads with the context": (lambda _: in_threads(ContextThreadPoolExecutor), 2000),
@@ -372,3 +385,55 @@ def test_a_tool_that_drafts_and_then_interrupts_is_charged_each_time(guard):
         agent = create_agent(Scripted(play=consults), tools, middleware=middleware, checkpointer=saver)
         agent.invoke(given, thread)
     assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 220 + 9000)
+
+
+def test_an_unguarded_run_may_have_tags_that_are_not_text():
+    assert RunnableLambda(len).invoke("ab", {"tags": [42]}) == 2
+
+
+def test_the_replies_of_an_unguarded_job_do_not_pile_up():
+    def job(calls):
+        aside.invoke("Well?")
+        tracemalloc.start()
+        for _ in range(calls):
+            aside.invoke("Well?")
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return held / calls
+
+    assert RunnableLambda(job).invoke(200) < 100
+
+
+def test_nothing_is_kept_of_a_cancelled_retriever():
+    async def give_up():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for((RunnableLambda(str) | Rephrasing()).ainvoke("a"), 0.1)
+
+    kept = len(watcher._spans), len(watcher._retrievers)
+    asyncio.run(give_up())
+    gc.collect()
+    assert (len(watcher._spans), len(watcher._retrievers)) == kept
+
+
+def test_a_tools_background_work_may_outlast_the_answer(guard):
+    has_begun, has_answered, jobs = asyncio.Event(), asyncio.Event(), []
+
+    async def remember(path):
+        has_begun.set()
+        await has_answered.wait()
+        return [(await aside.ainvoke(path)).text for _ in "ab"]
+
+    async def consult(path: str):
+        jobs.append(asyncio.create_task(RunnableLambda(remember).ainvoke(path)))
+        await has_begun.wait()
+
+    async def main():
+        tools = [tool("consult", read, coroutine=consult)]
+        agent = create_agent(Scripted(play=consults), tools, middleware=[GuardMiddleware(guard)])
+        await agent.ainvoke(question("Go."))
+        has_answered.set()
+        return await jobs[0]
+
+    assert asyncio.run(main()) == ["Done."] * 2
+    assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 2220)

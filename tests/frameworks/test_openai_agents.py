@@ -7,7 +7,17 @@ from contextlib import suppress
 import agents
 import pytest
 
-from guard import AsyncGuard, Guard, GuardUnavailable, Policy, RunNotFound, RunStopped, admin, is_reminder
+from guard import (
+    AsyncGuard,
+    Guard,
+    GuardUnavailable,
+    Policy,
+    RunNotFound,
+    RunStopped,
+    Usage,
+    admin,
+    is_reminder,
+)
 from guard.integrations import guarded
 from guard.integrations.openai_agents import GuardedRunner
 from tests.frameworks import script
@@ -379,6 +389,15 @@ def test_agents_used_as_tools_at_the_same_time_have_each_their_own_price(guard, 
     result = GuardedRunner(guard, Policy(max_cost=9)).run_sync(worker, "Go.")
     assert only(guard).cost == pytest.approx(0.265 + 2 * 0.000275)
     assert result.context_wrapper.usage.total_tokens == only(guard).tokens == 200_220
+
+
+def test_requests_that_are_charged_together_are_not_priced_as_one_long_prompt(guard):
+    replies = Reply([call("read", "a")], usage=(150_000, 0, 0)), Reply(usage=(150_000, 0, 0))
+    unwatched = lead(agent(playing(*replies), priced_as="gemini-2.5-pro"), run_config=agents.RunConfig())
+    GuardedRunner(guard, Policy(max_cost=9)).run_sync(unwatched, "Go.")
+    each, as_one = (Usage(tokens).priced("gemini-2.5-pro").cost for tokens in (150_000, 300_000))
+    assert only(guard).cost == pytest.approx(float(2 * each) + 2 * 0.000275)
+    assert only(guard).cost < as_one
 
 
 @pytest.mark.parametrize("hidden", ["handoff", "tool"])

@@ -1,6 +1,7 @@
 """What is particular to Pydantic AI. The rest is in test_behaviour.py."""
 
 import asyncio
+from decimal import Decimal
 
 import pytest
 from pydantic_ai import (
@@ -10,7 +11,9 @@ from pydantic_ai import (
     DeferredToolRequests,
     ModelResponse,
     ModelRetry,
+    RequestUsage,
     RunContext,
+    TextPart,
     Tool,
     ToolReturn,
     UsageLimitExceeded,
@@ -23,6 +26,7 @@ from pydantic_ai.capabilities import (
     ProcessHistory,
 )
 from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.function import FunctionModel
 
 from guard import Policy, RunStopped, admin
 from guard.integrations import guarded
@@ -271,3 +275,34 @@ def test_what_an_approved_tool_spends_on_the_last_turn_is_charged(guard):
         ask, worker(), None, message_history=waiting.all_messages(), deferred_tool_results=approvals
     )
     assert (verdict.reason, verdict.tokens) == ("turns", 1110)
+
+
+@pytest.mark.parametrize(
+    ("paths", "tokens"),
+    [(["merged", "merged too"], 2220), (["merged", "apart"], 2220), (["unguarded"], 1220)],
+)
+def test_usage_that_a_tool_adds_afterwards_is_charged_once(agent, guard, paths, tokens):
+    async def delegate(ctx: RunContext, path):
+        with guarded(lane=path):
+            result = await (Agent(Scripted(costly)) if path == "unguarded" else agent(costly)).run(path)
+        if path != "apart":
+            ctx.usage.incr(result.usage)
+
+    ask(agent(playing(Reply([call("read", path) for path in paths])), tool=delegate))
+    assert only(guard).tokens == tokens
+
+
+def test_what_another_capability_spends_after_the_answer_is_charged_and_leaves_it_standing(agent, guard):
+    class Entitle(AbstractCapability):
+        async def after_run(self, ctx, *, result):
+            await consult(ctx, "a title")
+            return result
+
+    assert (ask(agent(playing(), Entitle())).output, only(guard).tokens) == ("Done.", 1110)
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "unlisted"])
+def test_a_free_reply_is_neither_unpriced_nor_priced_anew(agent, guard, model):
+    reply = ModelResponse([TextPart("Done.")], usage=RequestUsage(input_tokens=100_000, cost=Decimal(0)))
+    ask(agent(None, policy=Policy(max_cost=0.1)), model=FunctionModel(lambda *_: reply, model_name=model))
+    assert (str(only(guard).verdict), only(guard).cost) == ("completed", 0)

@@ -1,7 +1,7 @@
 """Reads LangChain's messages, and stamps each reply with its place in a run."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, UsageMetadata
 
@@ -75,9 +75,19 @@ def _code(tool: str, outcome: ToolMessage) -> str | None:
     return "tool_error"
 
 
-def bill(reply: AIMessage) -> Bill:
-    metadata = reply.response_metadata
-    return _spent(reply.usage_metadata), [metadata.get("model_name") or metadata.get("model") or ""]
+class Receipt(NamedTuple):
+    """All that is kept of a reply while it waits to be charged. Only then is its usage checked."""
+
+    usage: UsageMetadata | None
+    model: str
+
+    @classmethod
+    def of(cls, reply: AIMessage) -> "Receipt":
+        metadata = reply.response_metadata
+        return cls(reply.usage_metadata, metadata.get("model_name") or metadata.get("model") or "")
+
+    def bill(self) -> Bill:
+        return _spent(self.usage), [self.model]
 
 
 def _spent(usage: UsageMetadata | None) -> Usage | None:

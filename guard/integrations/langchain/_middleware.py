@@ -5,12 +5,12 @@ from contextlib import nullcontext
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import HumanMessage
 
 from guard import AsyncGuard, Guard, GuardError, Policy
 from guard.integrations._scope import inside_tool
 from guard.integrations._steward import Admission, Steward
-from guard.integrations.langchain._messages import add_stamp, answered, situation, stamp_of, tail
+from guard.integrations.langchain._messages import Receipt, add_stamp, answered, situation, stamp_of, tail
 from guard.integrations.langchain._watcher import Invocation, watcher
 
 
@@ -124,7 +124,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
             await self._steward.finish(*place)
 
 
-def _unseen_reply(invocation: Invocation, response: ModelResponse[Any]) -> AIMessage | None:
+def _unseen_reply(invocation: Invocation, response: ModelResponse[Any]) -> Receipt | None:
     """The watcher has charged the reply, unless middleware got it by other means than a LangChain model."""
     reply, _ = tail(response.result)
-    return None if reply.usage_metadata in invocation.seen else reply
+    return None if reply.usage_metadata in invocation.seen else Receipt.of(reply)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 from weakref import WeakValueDictionary
 
-from langchain_core.messages import AIMessage
+from guard.integrations.langchain._messages import Receipt
 
 DEEPEST = 8
 
@@ -28,11 +28,11 @@ def start_call(call_id: UUID) -> None:
     _latest.set(call)
 
 
-def end_call(call_id: UUID, replies: list[AIMessage]) -> list[AIMessage]:
+def end_call(call_id: UUID, replies: list[Receipt]) -> list[Receipt]:
     """The replies to charge: none if their usage is that of a call made within this one, or of them all."""
     if not (call := _open.pop(call_id, None)):
         return replies
-    usages = [reply.usage_metadata for reply in replies if reply.usage_metadata]
+    usages = [reply.usage for reply in replies if reply.usage]
     tokens = sum(usage.get("input_tokens", 0) + usage.get("output_tokens", 0) for usage in usages)
     if call.inner_tokens and tokens in (0, sum(call.inner_tokens), *call.inner_tokens):
         return []

@@ -1,12 +1,13 @@
 """Sees what no middleware hook wraps: another middleware's model calls, and its requests for approval."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any
 from uuid import UUID
+from weakref import WeakValueDictionary
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, UsageMetadata
@@ -15,10 +16,10 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphInterrupt
 
-from guard import GuardError
+from guard import GuardError, Outcome, RunStopped
 from guard.integrations._scope import current_scope
 from guard.integrations._steward import Admission, Steward
-from guard.integrations.langchain._messages import bill
+from guard.integrations.langchain._messages import Receipt
 from guard.integrations.langchain._model_calls import end_call, start_call
 
 
@@ -38,11 +39,11 @@ class Invocation:
     error: GuardError | None = None
     """Kept to be raised again, as retry middleware turns any exception into prose."""
 
-    async def charge(self, *replies: AIMessage) -> None:
+    async def charge(self, *replies: Receipt) -> None:
         """Keeps any error for the next hook: raised inside a model call, it would get that call retried."""
         assert self.admission, "a charge before any turn was admitted"
         try:
-            await self.steward.charge(self.admission, *map(bill, replies))
+            await self.steward.charge(self.admission, *map(Receipt.bill, replies))
         except GuardError as error:
             self.error = error
 
@@ -50,15 +51,21 @@ class Invocation:
         if self.error:
             raise self.error
 
+    @property
+    def is_completed(self) -> bool:
+        return isinstance(self.error, RunStopped) and self.error.verdict.outcome == Outcome.COMPLETED
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, weakref_slot=True)
 class _Span:
     """A graph, node, tool or other runnable that is running."""
 
     parent: "_Span | None"
     is_node: bool = False
+    is_in_graph: bool = False
+    """Only there can a turn follow, so only there are `replies` kept."""
     invocation: Invocation | None = None
-    replies: list[AIMessage] = field(default_factory=list)
+    replies: list[Receipt] = field(default_factory=list)
     """Of model calls within it that had no turn to be charged to."""
 
     def outwards(self) -> Iterator["_Span"]:
@@ -104,6 +111,8 @@ class Watcher(BaseCallbackHandler):
 
     def __init__(self) -> None:
         self._spans: dict[UUID | None, _Span] = {}
+        # A cancelled retriever never ends, so each only borrows its caller's span.
+        self._retrievers: WeakValueDictionary[UUID | None, _Span] = WeakValueDictionary()
 
     def invocation(self, steward: Steward) -> Invocation:
         """That of the graph whose node is running."""
@@ -111,7 +120,7 @@ class Watcher(BaseCallbackHandler):
         graph.invocation = graph.invocation or Invocation(steward)
         return graph.invocation
 
-    def take_replies(self) -> list[AIMessage]:
+    def take_replies(self) -> list[Receipt]:
         """Those that this graph has had before its first turn."""
         taken = []
         for span in self._up_to_graph():
@@ -126,25 +135,38 @@ class Watcher(BaseCallbackHandler):
     def _caller(self, parent_run_id: UUID | None = None) -> _Span | None:
         """A call with callbacks of its own names no parent, but is still made in its caller's context."""
         callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-        return self._spans.get(parent_run_id) or self._spans.get(getattr(callbacks, "parent_run_id", None))
+        return self._span(parent_run_id) or self._span(getattr(callbacks, "parent_run_id", None))
+
+    def _span(self, run_id: UUID | None) -> _Span | None:
+        return self._spans.get(run_id) or self._retrievers.get(run_id)
 
     def _start(
         self,
         *_: Any,
         run_id: UUID,
         parent_run_id: UUID | None = None,
-        tags: list[str] | None = None,
+        tags: Sequence[object] | None = None,
         **__: Any,
     ) -> None:
-        is_node = any(tag.startswith("graph:step:") for tag in tags or ())
-        self._spans[run_id] = _Span(self._caller(parent_run_id), is_node)
+        is_node = any(str(tag).startswith("graph:step:") for tag in tags or ())
+        caller = self._caller(parent_run_id)
+        self._spans[run_id] = _Span(caller, is_node, is_node or bool(caller and caller.is_in_graph))
 
     def _end(self, *_: Any, run_id: UUID, **__: Any) -> None:
-        if (span := self._spans.pop(run_id, None)) and span.parent:
+        if (span := self._spans.pop(run_id, None)) and span.parent and span.is_in_graph:
             span.parent.replies += span.replies
 
-    on_chain_start = on_tool_start = on_retriever_start = _start
-    on_chain_end = on_tool_end = on_tool_error = on_retriever_end = on_retriever_error = _end
+    on_chain_start = on_tool_start = _start
+    on_chain_end = on_tool_end = on_tool_error = _end
+
+    def on_retriever_start(self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **__: Any) -> None:
+        if caller := self._caller(parent_run_id):
+            self._retrievers[run_id] = caller
+
+    def on_retriever_end(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        self._retrievers.pop(run_id, None)
+
+    on_retriever_error = on_retriever_end
 
     @_callback
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> Work | None:
@@ -161,7 +183,8 @@ class Watcher(BaseCallbackHandler):
         caller = self._caller(parent_run_id)
         payer = caller.payer() if caller else None
         # Only in a tool: middleware may hide the error, as by putting its text in place of a summary.
-        if payer and payer.admission and payer.admission.run_id == current_scope().parent_id:
+        is_in_tool = payer and payer.admission and payer.admission.run_id == current_scope().parent_id
+        if payer and is_in_tool and not payer.is_completed:  # a tool's background work may outlast the answer
             payer.raise_guard_error()
         start_call(run_id)
 
@@ -174,14 +197,15 @@ class Watcher(BaseCallbackHandler):
     ) -> Work | None:
         # A call that asks for several choices repeats its usage in each.
         found = [getattr(choices[0], "message", None) for choices in response.generations if choices]
-        replies = [reply if isinstance(reply, AIMessage) else AIMessage("") for reply in found]
+        replies = [Receipt.of(each) if isinstance(each, AIMessage) else Receipt(None, "") for each in found]
         unpaid = end_call(run_id, replies)
         if not (caller := self._caller(parent_run_id)):
             return None
         if not (payer := caller.payer()):
-            caller.replies += unpaid
+            if caller.is_in_graph:
+                caller.replies += unpaid
             return None
-        payer.seen += [reply.usage_metadata for reply in replies]
+        payer.seen += [reply.usage for reply in replies]
         return payer.steward, payer.charge, tuple(unpaid)
 
 

@@ -19,7 +19,7 @@ class AgentTool:
         self._steward, self._scope, self.account = steward, scope, account
         self._agent: Agent[Any] | None = None
         self.memo = Memo()
-        self.admission: Admission | None = None
+        self._admission: Admission | None = None
         self._seen: Sequence[Any] = ()
 
     def is_own(self, agent: Agent[Any], items: list[Any]) -> bool:
@@ -33,20 +33,20 @@ class AgentTool:
     async def admit(self, agent: Agent[Any], items: list[Any]) -> list[Any]:
         """The input with its reminders."""
         steward, memo, known = self._steward, self.memo, len(self._seen)
-        if self.admission:
+        if self._admission:
             failures = memo.failures
-            steward.keep(self.admission, memo.note_response(items[known:]))
+            steward.keep(self._admission, memo.note_response(items[known:]))
             memo.failures = failures
         self._agent, self._seen = agent, list(items)
-        self.admission = await steward.awaited(
+        self._admission = await steward.awaited(
             steward.before_model, self._scope, None, memo.read(items), False
         )
         memo.failures = {}
-        memo.note_reminder(items, self.admission.reminder)
+        memo.note_reminder(items, self._admission.reminder)
         return memo.reminded(items)
 
     async def finish(self) -> None:
         """It has answered or failed. Under a stall warning, either stops the run."""
-        if admission := self.admission:
+        if admission := self._admission:
             self._steward.keep(admission, None)
             await self._steward.awaited(self._steward.finish, admission.run_id, admission.lane, None)

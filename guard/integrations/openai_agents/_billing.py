@@ -9,7 +9,9 @@ import agents
 from agents import Agent, Handoff, RunConfig
 from agents.models import get_default_model
 from agents.tool_context import ToolContext
+from agents.usage import RequestUsage
 
+from guard import Usage
 from guard.integrations._meter import Counts, Meter
 from guard.integrations._steward import Bill
 
@@ -18,7 +20,7 @@ class Account:
     """A running total of the SDK's, with the models that may be adding to it."""
 
     def __init__(self, total: agents.Usage, agent: Agent[Any], config: RunConfig) -> None:
-        self.meter = Meter.join(total, counts)
+        self._total, self.meter = total, Meter.join(total, counts)
         self.restart(agent, config)
 
     def restart(self, agent: Agent[Any], config: RunConfig) -> None:
@@ -38,8 +40,22 @@ class Account:
         return Account(context.usage, *_agent_of(tool, config))
 
     def take_bills(self) -> list[Bill]:
-        usage = self.meter.take_growth()
-        return [(usage, self._running or _reachable_models(*self._root))] if usage else []
+        if not (usage := self.meter.take_growth()):
+            return []
+        models = self._running or _reachable_models(*self._root)
+        return [(part, models) for part in _by_request(usage, self._total)]
+
+
+def _by_request(usage: Usage, total: agents.Usage) -> list[Usage]:
+    """The latest requests, if they add up to `usage`: as one, they would have the price of a long prompt."""
+    parts, left = [], usage.tokens
+    for entry in reversed(total.request_usage_entries):
+        if left <= 0:
+            break
+        if part := counts(entry).usage():
+            parts.append(part)
+            left -= part.tokens
+    return [usage] if left else parts[::-1]
 
 
 class _Branch(agents.Usage):
@@ -57,7 +73,7 @@ class _Branch(agents.Usage):
         self._pass_on(other)
 
 
-def counts(usage: agents.Usage) -> Counts:
+def counts(usage: agents.Usage | RequestUsage) -> Counts:
     details = usage.input_tokens_details
     return Counts(
         usage.input_tokens, usage.output_tokens, details.cached_tokens, details.cache_write_tokens or 0

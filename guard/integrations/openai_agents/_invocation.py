@@ -48,6 +48,10 @@ class Invocation(RunHooks[Any]):
         self._agent_tools: dict[str, AgentTool] = {}
         """Those that are running, by call id."""
 
+    @property
+    def _payer(self) -> Admission | None:
+        return self._admission or self._resumed
+
     def run_to_check(self) -> str | None:
         """If an agent used as a tool has waited for approval, no hook comes before the approved tool."""
         waiting = self._state.get_interruptions() if self._state else ()
@@ -87,8 +91,8 @@ class Invocation(RunHooks[Any]):
         bills = [bill for account in accounts for bill in account.take_bills()]
         for account in accounts:
             account.meter.leave()
-        if payer := self._admission or self._resumed:
-            await self._steward.charge(payer, *bills)
+        if self._payer:
+            await self._steward.charge(self._payer, *bills)
 
     async def settle(self, result: RunResult | RunResultStreaming) -> None:
         """Not in `on_agent_end`, as an output guardrail or a queued message may yet undo that answer."""
@@ -148,7 +152,7 @@ class Invocation(RunHooks[Any]):
 
     async def _catch_up(self, account: Account | None) -> None:
         """Charge what agents used as tools have spent, and raise a guard's error that a tool met."""
-        if account and (self._admission or self._resumed):
+        if account and self._payer:
             await self._charge(*account.take_bills())
         self._raise_guard_error()
 
@@ -157,8 +161,8 @@ class Invocation(RunHooks[Any]):
             raise self._error
 
     async def _charge(self, *bills: Bill) -> None:
-        if bills and (payer := self._admission or self._resumed):
-            await self._steward.awaited(self._steward.charge, payer, *bills)
+        if bills and self._payer:
+            await self._steward.awaited(self._steward.charge, self._payer, *bills)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
         assert self._admission, "a reply to a request that was never admitted"
