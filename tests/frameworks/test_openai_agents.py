@@ -393,9 +393,9 @@ def test_agents_used_as_tools_at_the_same_time_have_each_their_own_price(guard, 
 
 def test_requests_that_are_charged_together_are_not_priced_as_one_long_prompt(guard):
     replies = Reply([call("read", "a")], usage=(150_000, 0, 0)), Reply(usage=(150_000, 0, 0))
-    unwatched = lead(agent(playing(*replies), priced_as="gemini-2.5-pro"), run_config=agents.RunConfig())
+    unwatched = lead(agent(playing(*replies), priced_as="claude-sonnet-4-5"), run_config=agents.RunConfig())
     GuardedRunner(guard, Policy(max_cost=9)).run_sync(unwatched, "Go.")
-    each, as_one = (Usage(tokens).priced("gemini-2.5-pro").cost for tokens in (150_000, 300_000))
+    each, as_one = (Usage(tokens).priced("claude-sonnet-4-5").cost for tokens in (150_000, 300_000))
     assert only(guard).cost == pytest.approx(float(2 * each) + 2 * 0.000275)
     assert only(guard).cost < as_one
 
