@@ -7,6 +7,7 @@ from guard._models import Advice, AdviceKind
 HEADING = "[turnguard] An automatic note on this run, not a message from the user:"
 MOST_LINES = 20
 
+_STALL_WARNINGS = (AdviceKind.NO_PROGRESS, AdviceKind.REPEATED_ROOT_CAUSE)
 _SENTENCES = {
     AdviceKind.REPEATED_CALL: (
         "You have made the same `{tool}` call {count} times in a row. "
@@ -32,8 +33,8 @@ _FIRM = (
 
 
 def reminder(advice: Sequence[Advice]) -> str:
-    # Stall warnings come last, so the cut spares them.
-    lines = list(dict.fromkeys(map(_line, advice)))[-MOST_LINES:]
+    warnings_last = sorted(advice, key=lambda item: item.kind in _STALL_WARNINGS)  # so the cut spares them
+    lines = list(dict.fromkeys(map(_line, warnings_last)))[-MOST_LINES:]
     return "\n".join([HEADING, *lines])
 
 

@@ -50,6 +50,17 @@ def test_a_made_up_tool_name_or_code_is_cut_short_and_made_plain(guard):
     assert len(turn.reminder) < 500
 
 
+def test_a_stall_warning_is_not_cut_for_what_a_concurrent_turn_adds(guard):
+    run, many = start(guard), [read(tool=f"tool{n}") for n in range(25)]
+    play(run, [many, many, [], []])
+    warned, concurrent = run.begin(), run.begin()
+    warned.end([])
+    concurrent.end(many)
+    turn = run.begin()
+    assert (kinds(turn)[0], len(turn.reminder.splitlines())) == ("no_progress", 21)
+    assert "found nothing new" in turn.reminder
+
+
 def test_tools_whose_plain_names_are_alike_are_still_told_apart(guard):
     run = start(guard)
     assert play(run, [failure(tool="a b"), failure(tool="a?b"), failure(tool="a!b")]) == {}
