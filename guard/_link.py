@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from redis.exceptions import NoScriptError
 
@@ -12,7 +12,7 @@ from guard import _state
 from guard._errors import GuardUnavailable
 from guard._keys import KeySpace
 from guard._models import Event, EventKind
-from guard._protocol import Reply, Request, has_unconfirmed_verdict
+from guard._protocol import Reply, Request, has_unconfirmed_verdict, this_process
 from guard._redis.faults import Setback
 from guard._redis.server import Server, Trip
 from guard._scripts import script
@@ -35,6 +35,12 @@ class Link:
                 raise TypeError(f"on_event must be callable, not {type(hook).__name__}")
             if inspect.iscoroutinefunction(hook) and not server.is_async:
                 raise TypeError("on_event is a coroutine function, which needs an AsyncGuard")
+
+    def sign(self, fields: dict[str, Any], epoch: str | None) -> None:
+        """Say who makes a request, and for which run of its id."""
+        fields["worker"] = self.worker or this_process()
+        if epoch:
+            fields["epoch"] = epoch
 
     async def call(self, request: Request[T]) -> T:
         try:

@@ -13,7 +13,7 @@ from guard._evidence import stored_rules
 from guard._link import Link
 from guard._models import Event, Outcome, Snapshot, Verdict
 from guard._policy import Policy, faults
-from guard._protocol import Reply, Request, new_id, nothing, this_process
+from guard._protocol import Reply, Request, new_id, nothing
 from guard._summary import Summary
 from guard._turn import HOLD_MS, Place, TurnT, lease_milliseconds
 from guard._usage import Usage
@@ -39,9 +39,7 @@ class BaseRun(Generic[TurnT]):
             fields["lane"] = checked_text("lane", fields["lane"], ID_BYTES)
         else:
             fields.update(lane="main", whole_run=True)
-        fields["worker"] = self._link.worker or this_process()
-        if self._epoch:
-            fields["epoch"] = self._epoch
+        self._link.sign(fields, self._epoch)
         return Request(script, self.id, self._keys, fields, read)
 
     async def _change(self, script: str, **fields: Any) -> None:
@@ -75,8 +73,8 @@ async def begin(
     def read(reply: Reply) -> TurnT:
         rules = stored_rules(reply["tools"], reply["error_scopes"])
         numbered = number is not None
-        place = Place(self._link, self.id, self._keys, request.lane, reply["epoch"], rules, numbered, is_held)
-        return self._turn_class(place, attempt, reply, fields.get("lease_ms"))
+        place = Place(self._link, self.id, self._keys, request.lane, reply["epoch"], rules, numbered)
+        return self._turn_class(place, attempt, reply, fields.get("lease_ms"), is_held)
 
     request = self._request("begin", read, **fields)
     request.may_wait = not is_held

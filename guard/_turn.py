@@ -8,7 +8,7 @@ from guard._attempt import Attempt
 from guard._evidence import Rules
 from guard._link import Link
 from guard._models import Advice, AdviceKind, Reason, Verdict
-from guard._protocol import Reply, Request, nothing, this_process
+from guard._protocol import Reply, Request, nothing
 from guard._reminders import reminder
 from guard._results import ToolResult
 from guard._usage import Usage
@@ -30,13 +30,12 @@ class Place(NamedTuple):
     epoch: str | None
     rules: Rules
     numbered: bool
-    is_held: bool
-    """Begun with a lease or a reserve: a promise to other workers, which only Redis can keep."""
 
 
 class BaseTurn:
     __slots__ = (
         "_attempt",
+        "_is_held",
         "_lease_ms",
         "_place",
         "_refusal",
@@ -49,8 +48,12 @@ class BaseTurn:
         "number",
     )
 
-    def __init__(self, place: Place, attempt: Attempt, reply: Reply, lease_ms: int | None = None) -> None:
+    def __init__(
+        self, place: Place, attempt: Attempt, reply: Reply, lease_ms: int | None = None, is_held: bool = False
+    ) -> None:
         self._place, self._attempt, self._lease_ms = place, attempt, lease_ms
+        self._is_held = is_held
+        """Begun with a lease or a reserve: a promise to other workers, which only Redis can keep."""
         self._refusal: Exception | None = None
         self.lane = place.lane
         self.number: int = reply["number"]
@@ -79,11 +82,9 @@ class BaseTurn:
     def _call(self, script: str, report: dict[str, Any], read: Callable[[Reply], T]) -> Awaitable[T]:
         place = self._place
         report["lane"], report["number"] = place.lane, self.number
-        report["worker"] = place.link.worker or this_process()
-        if place.epoch:
-            report["epoch"] = place.epoch
+        place.link.sign(report, place.epoch)
         request = Request(script, place.run_id, place.keys, report, read)
-        request.may_wait, request.sender = not place.is_held, None if self.guarded else self
+        request.may_wait, request.sender = not self._is_held, None if self.guarded else self
         return place.link.call(request)
 
     def _closing_report(

@@ -27,15 +27,27 @@ class _Knowledge:
 
     epoch: str | None = None
     verdict: _state.Fields | None = None
+    stands_until: float = 0
+    """After that the run will have expired, and its id may have been started anew."""
     no_turn_left: bool = False
     numbers: dict[str, int] = field(default_factory=dict)
     checkpoints: dict[str, str] = field(default_factory=dict)
 
+    def meet(self, epoch: str | None) -> None:
+        if epoch and self.epoch not in (None, epoch):  # the id has been started anew
+            self.verdict, self.no_turn_left, self.numbers, self.checkpoints = None, False, {}, {}
+        self.epoch = epoch or self.epoch
+
+    def hear(self, state: _state.Fields) -> None:
+        self.meet(state.get("epoch"))
+        if "verdict" in state:
+            self.verdict = {name: state[name] for name in state if name.startswith("verdict")}
+            seconds = 0 if "verdict_unconfirmed" in state else int(state.get("ttl_ms", 0)) / 1000
+            self.stands_until = time.monotonic() + seconds
+
     def note(self, request: Request[Any], reply: Reply) -> None:
-        if epoch := reply.get("epoch"):
-            if self.epoch not in (None, epoch):  # the id has been started anew
-                self.verdict, self.numbers, self.checkpoints = None, {}, {}
-            self.epoch = epoch
+        self.meet(reply.get("epoch"))
+        self.hear(reply.get("state", {}))
         if reply["status"] == "turn":
             self.no_turn_left = "last" in reply
             self.numbers[request.lane] = max(reply["number"], self.numbers.get(request.lane, 0))
@@ -93,16 +105,13 @@ class LenientLink(Link):
             return await super()._evaluate(request, trip)
         finally:
             if request.reply:
-                self.hear(request.run_id, request.reply.get("state", {}))
                 with self._lock:
                     self._knowledge(request.run_id).note(request, request.reply)
 
     def hear(self, run_id: str, state: _state.Fields) -> None:
-        if "verdict" in state:
-            with self._lock:
-                self._knowledge(run_id).verdict = {
-                    name: state[name] for name in state if name.startswith("verdict")
-                }
+        with self._lock:
+            if "verdict" in state or run_id in self._known:
+                self._knowledge(run_id).hear(state)
 
     def _knowledge(self, run_id: str) -> _Knowledge:
         known = self._known.setdefault(run_id, _Knowledge())
@@ -119,7 +128,7 @@ class LenientLink(Link):
         may_begin = backlog.turns < self._most_turns and not (known.no_turn_left or known.verdict)
         if request.name != "begin" or may_begin:  # all but a `begin` carry usage
             self._keep(request, backlog)
-        if known.verdict and "verdict_unconfirmed" not in known.verdict:
+        if known.verdict and time.monotonic() < known.stands_until:
             raise RunStopped(request.run_id, _state.verdict(known.verdict)) from error
         awaits_verdict = request.name == "finish" and request.lane == "main"  # which only Redis gives
         if known.verdict or awaits_verdict or (begins_turn and not may_begin):

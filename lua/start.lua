@@ -1,5 +1,5 @@
 -- Creates a run, unless it exists.
--- In: id, fields (the policy, the labels and the run's id). Events: started.
+-- In: id, fields (the policy, the labels and the run's id). Out: ok, with the epoch. Events: started.
 local request = require('request')
 local run = require('run')
 local store = require('store')
@@ -8,7 +8,7 @@ local COUNTERS = {
   'turns', 'tokens', 'cost_nanodollars', 'provider_retries', 'context_recoveries', 'paused_ms', 'events',
 }
 
-if run.format then return end
+if run.format then return { status = 'ok', epoch = run.epoch } end
 
 -- Leftovers of an earlier run are cleared, but a stranger's key of another type fails the call.
 redis.call('HLEN', KEYS.ledger)
@@ -28,3 +28,4 @@ for field, value in pairs(request.fields) do
   store.set(field, value)
 end
 require('events').record('started')
+return { status = 'ok', epoch = run.epoch }

@@ -47,7 +47,7 @@ local function stop(outcome, reason)
 end
 
 local function reply(status)
-  local fields = { verdict = run.verdict }
+  local fields = { verdict = run.verdict, epoch = run.epoch, ttl_ms = run.ttl_ms }
   for _, fact in ipairs(FACTS) do
     fields['verdict_' .. fact] = text('verdict_' .. fact) or nil
   end

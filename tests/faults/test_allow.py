@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from guard import Guard, GuardUnavailable, Policy, RunStopped, ToolRule, TurnDone, Usage
+from guard import Guard, GuardUnavailable, Policy, RunStopped, ToolRule, TurnDone, Usage, admin
 from tests.support.servers import RedisServer, wait_until
 from tests.support.turns import fresh, play, read, stopped
 
@@ -134,6 +134,34 @@ def test_no_turn_goes_past_a_verdict_that_was_heard(lenient, away, other, hear):
     with pytest.raises(RunStopped):
         turn.charge()
     assert other.snapshot().tokens == 5
+
+
+@pytest.mark.parametrize("end", [lambda run: run.begin().finish(), lambda run: run.stop()])
+@pytest.mark.parametrize(
+    "hear", [lambda guard: guard.start("r"), lambda guard: guard.run("r").begin(), lambda g: list(g.runs())]
+)
+def test_a_verdict_is_forgotten_once_its_id_is_heard_to_be_started_anew(durable, lenient, other, end, hear):
+    end(lenient.start("r"))
+    admin.delete(other)
+    with Guard.from_url(durable.url) as producer:
+        producer.start("r")
+    hear(lenient)
+    durable.kill()
+    assert not lenient.run("r").begin().guarded
+    durable.start()
+
+
+def test_a_verdict_whose_run_may_have_expired_is_neither_told_nor_passed(durable, lenient):
+    lenient.start("r", Policy(ttl=0.1)).stop()
+    durable.kill()
+    with pytest.raises(GuardUnavailable):  # after a timeout that is longer than the TTL
+        lenient.run("r").begin()
+
+
+def test_the_turn_after_a_leased_one_may_go_on(lenient, away):
+    turn = lenient.start("r").begin(lease=30).next()
+    with away():
+        assert not turn.next().guarded
 
 
 def test_what_only_redis_can_promise_is_not_allowed(lenient, away):
