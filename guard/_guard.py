@@ -20,6 +20,9 @@ from guard.limits import check_seconds, checked_count, checked_labels
 RunT = TypeVar("RunT", bound=BaseRun[Any])
 OnUnavailable = Literal["raise", "allow"]
 
+DEFAULT_PREFIX = "guard"
+DEFAULT_UNGUARDED_TURNS = 10
+
 
 class BaseGuard(Generic[RunT]):
     _is_async: ClassVar[bool]
@@ -28,20 +31,18 @@ class BaseGuard(Generic[RunT]):
     def __init__(
         self,
         client: Any,
-        prefix: str = "guard",
+        prefix: str = DEFAULT_PREFIX,
         on_event: OnEvent | None = None,
         *,
         worker: str | None = None,
         on_unavailable: OnUnavailable = "raise",
-        max_unguarded_turns: int = 10,
+        max_unguarded_turns: int = DEFAULT_UNGUARDED_TURNS,
     ) -> None:
         """Use a redis-py client's servers, credentials and timeout, over connections of our own."""
-        is_made = isinstance(client, Server)  # by `from_url`
-        server = (
-            client
-            if is_made
-            else Server(*targets.from_client(client, is_async=self._is_async), is_async=self._is_async)
-        )
+        server = client
+        if not isinstance(client, Server):  # which only `from_url` makes
+            topology, timeout = targets.from_client(client, is_async=self._is_async)
+            server = Server(topology, timeout or DEFAULT_TIMEOUT, is_async=self._is_async)
         checked_count("max_unguarded_turns", max_unguarded_turns, least=1)
         if on_unavailable == "raise":
             self._link = Link(server, prefix, on_event, worker)
@@ -54,13 +55,13 @@ class BaseGuard(Generic[RunT]):
     def from_url(
         cls,
         url: str,
-        prefix: str = "guard",
+        prefix: str = DEFAULT_PREFIX,
         timeout: float = DEFAULT_TIMEOUT,
         on_event: OnEvent | None = None,
         *,
         worker: str | None = None,
         on_unavailable: OnUnavailable = "raise",
-        max_unguarded_turns: int = 10,
+        max_unguarded_turns: int = DEFAULT_UNGUARDED_TURNS,
     ) -> Self:
         """Does no I/O yet. The guard is safe to share between threads and across a fork.
 

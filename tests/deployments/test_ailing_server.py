@@ -2,8 +2,9 @@ import time
 from contextlib import contextmanager
 
 import pytest
+import redis
 
-from guard import GuardUnavailable, Usage
+from guard import Guard, GuardUnavailable, Usage
 from tests.support.deployments import Member, frozen
 from tests.support.servers import dump, wait_until
 from tests.support.turns import fresh
@@ -79,3 +80,10 @@ def test_a_fault_is_named_in_time_and_nothing_is_half_written(tmp_path, connect,
         for error in errors:
             error.retry()
         assert {run.id: (run.turns, run.tokens) for run in guard.runs()} == {"r": (1, 7), "new": (0, 0)}
+
+
+def test_a_client_without_a_timeout_does_not_make_a_guard_wait_for_ever(tmp_path):
+    with Member(tmp_path) as server, Guard(redis.Redis.from_url(server.url, socket_timeout=None)) as guard:
+        run = guard.start("r")
+        with frozen(server), pytest.raises(GuardUnavailable, match=CAUSES[frozen]):
+            run.begin()
