@@ -1,4 +1,4 @@
-"""What a wire is: the only code that touches sockets. All above it is written once, as coroutines.
+"""What a wire is: the core's only code that touches sockets. All above is written once, as coroutines.
 
 redis-py's connections are used without its clients and pools, which resend silently, block for up to a
 minute, fail past 100 callers, and cost more than the round trip.
@@ -30,9 +30,11 @@ class Node:
     connection_class: Any
     settings: Mapping[str, Any]
 
+    def options(self, timeout: float | None, retry: object) -> dict[str, Any]:
+        return {**self.settings, "socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": retry}
+
     def connection(self, timeout: float | None, retry: object) -> Any:
-        ours = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": retry}
-        return self.connection_class(**{**self.settings, **ours})
+        return self.connection_class(**self.options(timeout, retry))
 
 
 class Wire(Protocol):

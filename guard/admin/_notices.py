@@ -19,6 +19,11 @@ from guard.admin._servers import primaries
 _QUIET_SECONDS = 2
 
 
+def channel(guard: Guard) -> str:
+    """The channel on which the guard's runs publish their warnings and verdicts."""
+    return guard._link.keys.channel
+
+
 def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None) -> Iterator[Event]:
     """Yield the warnings and verdicts of all runs as they happen, for ever.
 
@@ -31,9 +36,9 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
         try:
             # A cluster passes each notice to every node, so any one will do.
             name, client = random.choice(list(primaries(guard).items()))
-            with client, client.pubsub() as channel:
-                channel.subscribe(link.keys.channel)
-                for message in _messages(channel):
+            with client, client.pubsub() as subscription:
+                subscription.subscribe(channel(guard))
+                for message in _messages(subscription):
                     if message["type"] == "subscribe":
                         has_begun = is_watching = True
                         on_status(f"watching {name}")
@@ -54,18 +59,18 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
             time.sleep(0.5)
 
 
-def _messages(channel: Any) -> Iterator[dict[str, Any]]:
+def _messages(subscription: Any) -> Iterator[dict[str, Any]]:
     """A quiet server is pinged, so that a dead one is not taken for a healthy fleet."""
     awaits_answer = True
     while True:
-        if message := channel.get_message(timeout=_QUIET_SECONDS):
+        if message := subscription.get_message(timeout=_QUIET_SECONDS):
             awaits_answer = False
             if message["type"] != "pong":
                 yield message
         elif awaits_answer:
             raise redis.TimeoutError
         else:
-            channel.ping()
+            subscription.ping()
             awaits_answer = True
 
 

@@ -12,11 +12,10 @@ from guard._sync import Guard
 def primaries(guard: Guard) -> dict[str, redis.Redis]:
     """A plain client of each primary, by its address. Close them after use."""
     server = guard._link.server
-    timeout = server.usual_wait or DEFAULT_TIMEOUT
-    bounded = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 0)}
+    timeout, once = server.usual_wait or DEFAULT_TIMEOUT, Retry(NoBackoff(), 0)
     return {
         node.name: redis.Redis.from_pool(
-            redis.ConnectionPool(node.connection_class, **{**node.settings, **bounded})
+            redis.ConnectionPool(node.connection_class, **node.options(timeout, once))
         )
         for node in complete(server.persist(Trip.primaries))
     }

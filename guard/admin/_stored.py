@@ -8,6 +8,7 @@ from typing import Any
 
 from guard import _listing
 from guard._completion import complete
+from guard._keys import PARTS
 from guard._link import Link
 from guard._redis.server import Trip
 from guard._redis.wire import Command
@@ -28,7 +29,7 @@ class Evidence:
 
 def evidence(run: Run) -> list[Evidence]:
     """The run's ledger, the most repeated first."""
-    key, cursor = run._keys[1], None
+    key, cursor = run._keys[PARTS.index("ledger")], None
     entries: dict[bytes, bytes] = {}
     while cursor != b"0":
         cursor, row = _send(run._link, key, ("HSCAN", key, cursor or 0, "COUNT", 1000))

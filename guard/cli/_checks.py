@@ -32,12 +32,16 @@ def check_server(client: redis.Redis) -> Iterator[Finding]:
     except redis.exceptions.NoPermissionError as error:
         yield Finding("permissions", "problem", f"The server can't be examined: {error}", RECIPE)
     except (redis.AuthenticationError, redis.ResponseError) as error:
-        yield Finding("login", "problem", str(error), "Check the URL's user name, password and database.")
+        yield refused_login(error)
     except redis.RedisError as error:
         remedy = "Check the URL and the network, and that the server is running."
         yield Finding("reachability", "problem", str(error), remedy)
     else:
         yield from (_version(info), _persistence(client, info), _replicas(info), _eviction(info))
+
+
+def refused_login(error: Exception) -> Finding:
+    return Finding("login", "problem", str(error), "Check the URL's user name, password and database.")
 
 
 def _latency(client: redis.Redis) -> Finding:
@@ -131,14 +135,14 @@ def _eviction(info: dict[str, Any]) -> Finding:
     return Finding("eviction", "problem", message, remedy)
 
 
-def check_permissions(guard: Guard, client: redis.Redis, prefix: str) -> Finding:
+def check_permissions(guard: Guard, client: redis.Redis) -> Finding:
     """Plays a turn of a run that expires in two seconds, and tries what a turn does not need."""
     try:
         run = guard.start(f"turnguard-doctor-{uuid4().hex[:8]}", Policy(ttl=2))
         run.begin(reserve=Usage(1)).next([ToolResult("doctor", {}, "")])
         admin.evidence(run), admin.keys(run), run.snapshot(), run.events()
         client.wait(0, 1)
-        client.publish(f"{prefix}:events", "")
+        client.publish(admin.channel(guard), "")
     except redis.ResponseError as error:
         return Finding("permissions", "problem", f"Redis refused a command: {error}", RECIPE)
     except (GuardError, redis.RedisError) as error:

@@ -8,8 +8,8 @@ import click
 from rich.table import Table
 from rich.text import Text
 
-from guard import GuardError, admin
-from guard.cli._checks import Finding, check_permissions, check_server, check_ttls
+from guard import GuardError, GuardUnavailable, admin
+from guard.cli._checks import Finding, check_permissions, check_server, check_ttls, refused_login
 from guard.cli._session import Exit, Session, with_session
 from guard.cli._words import printable
 
@@ -41,16 +41,12 @@ def doctor(session: Session) -> None:
 def _examine(session: Session) -> Iterator[tuple[str | None, Finding]]:
     try:
         clients = admin.primaries(session.guard)
+    except GuardUnavailable as error:
+        remedy = "Check the URL, and the Sentinels or nodes that it names."
+        yield None, Finding("reachability", "problem", str(error), remedy)
+        return
     except GuardError as error:
-        yield (
-            None,
-            Finding(
-                "reachability",
-                "problem",
-                str(error),
-                "Check the URL, and the Sentinels or nodes that it names.",
-            ),
-        )
+        yield None, refused_login(error)
         return
     with ExitStack() as stack:
         are_reachable = True
@@ -59,7 +55,7 @@ def _examine(session: Session) -> Iterator[tuple[str | None, Finding]]:
                 are_reachable &= finding.check not in _BARRIERS
                 yield server, finding
         if are_reachable:
-            yield None, check_permissions(session.guard, client, session.prefix)
+            yield None, check_permissions(session.guard, client)
             yield None, check_ttls(session.guard)
 
 

@@ -87,3 +87,5 @@ def test_the_commands_work_on_sentinel_and_cluster(tmp_path, cli, follow, kind, 
         findings = cli.json("doctor", url=url)
         assert len({finding["server"] for finding in findings} - {None}) == servers
         assert "hunter2" not in json.dumps(findings)
+        [refused] = cli.json("doctor", url=url.replace("hunter2", "wrong"), code=5)
+        assert refused["check"] == "login"
