@@ -11,8 +11,8 @@ x-fleet: &fleet
 services:
   redis:
     image: redis:8
-    # An evicted key would be a lost run.
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    # A write lost in a crash could be a verdict, and an evicted key a run.
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     ports: ["127.0.0.1:${REDIS_PORT:-6379}:6379"]
     volumes: ["redis:/data"]
     healthcheck:

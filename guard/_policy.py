@@ -124,13 +124,13 @@ class Policy(BaseModel):
     shadow: StrictBool = False
     ttl: Duration = timedelta(hours=24)
 
-    if TYPE_CHECKING:  # durations are read as a timedelta, but may be given as seconds
+    if TYPE_CHECKING:  # durations are read as a timedelta, but may be given as seconds or text
 
         def __init__(
             self,
             *,
-            max_wall_time: timedelta | float | None = ...,
-            ttl: timedelta | float = ...,
+            max_wall_time: timedelta | float | str | None = ...,
+            ttl: timedelta | float | str = ...,
             **fields: Any,
         ) -> None: ...
 

@@ -1,5 +1,5 @@
 -- Raises limits of a live run: all that are asked for, or none.
--- In: id, limits (each with its name, field and value). Out: ok, stopped or refused.
+-- In: id, limits (each with its name, field and value, and how that is shown). Out: ok, stopped or refused.
 -- Events: extended, warning, terminated.
 local request = require('request')
 local run = require('run')

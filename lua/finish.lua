@@ -1,6 +1,6 @@
 -- Ends a turn with the model's answer. In `main` that completes the run, unless a stall warning stands.
 -- In: a report, checkpoint?. Out: verdict (to the attempt that completed the run), ok, stopped or done.
--- Events: warning, terminated.
+-- Events: warning, warning_cleared, terminated.
 local ending = require('ending')
 local near_a_limit = require('near_a_limit')
 local report = require('report')

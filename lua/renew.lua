@@ -1,6 +1,6 @@
 -- Prolongs an attempt's lease and its hold.
 -- In: a report, lease_ms, hold_ms. Out: ok, stopped, done, or busy if a later attempt has the turn.
--- Events: warning, terminated.
+-- Events: warning, warning_cleared, terminated.
 local renewal = require('renewal')
 local report = require('report')
 local request = require('request')

@@ -22,7 +22,7 @@ def main() -> None:
       0  done                          4  Redis is unavailable
       1  problems found, or declined   5  Redis refused, as over a password
       2  bad arguments                 6  the run has ended already
-      3  no such run
+      3  no such run                 130  interrupted
     """
 
 

@@ -112,7 +112,9 @@ def _with_options(function: Decorated) -> Decorated:
     for option in (
         click.option("--json", "as_json", is_flag=True, help="Print JSON."),
         click.option("--prefix", help=f"The keys' prefix. [default: $TURNGUARD_PREFIX, or {DEFAULT_PREFIX}]"),
-        click.option("--url", help=f"The server. [default: $TURNGUARD_URL, or {DEFAULT_URL}]"),
+        click.option(
+            "--url", help=f"The server. [default, except for replay: $TURNGUARD_URL, or {DEFAULT_URL}]"
+        ),
     ):
         function = option(function)
     return function

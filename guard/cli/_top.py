@@ -114,7 +114,7 @@ def _columns(frame: Frame) -> list[tables.Column]:
             "$/MIN",
             lambda run: dollars(cost[run.id]) if run.cost else "",
             8 + (frame.by == "cost"),
-            lambda run: f"{cost[run.id]:.6f}",
+            lambda run: f"{cost[run.id]:.9f}",
         ),
         *(
             tables.TURNS,

@@ -1,5 +1,6 @@
 -- A call by one attempt of a turn. It carries the attempt's spending as running totals, so only
 -- what is above the last report is charged, however often and in whatever order reports arrive.
+-- In: id, serial, number, tokens, cost?, priced? (the tokens that the cost covers), retries?, recoveries?.
 -- The attempt's figures in the turn's record are the last of its calls to be answered, and those totals:
 --   ANSWERED TOKENS COST RETRIES RECOVERIES
 local open_turn = require('open_turn')
