@@ -239,6 +239,13 @@ class Cluster(_Deployment):
             source.ask("MIGRATE", "127.0.0.1", target.port, keys[0], 0, 5000)
         for node in (target, source):
             node.ask("CLUSTER", "SETSLOT", slot, "NODE", target.id)
+        # A target that hears late of its source's latest epoch gives the slot back, and deletes its keys.
+        wait_until(self._agrees_on_epochs, "the move to be heard of")
+
+    def _agrees_on_epochs(self):
+        views = [node.ask("CLUSTER", "NODES").splitlines() for node in self.primaries]
+        epochs = [{words[0]: words[6] for words in map(str.split, view)} for view in views]
+        return all(each == epochs[0] for each in epochs)
 
     def client(self, module):
         seed = self.primaries[0]
