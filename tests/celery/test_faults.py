@@ -131,6 +131,20 @@ def test_a_run_and_its_worker_outlast_a_restart_of_redis_and_the_broker(own_site
     assert_completed(site, started, turns=3, tokens=30)
 
 
+def test_a_task_is_started_though_the_broker_comes_back_as_it_is_first_published(own_site):
+    site, run = own_site, own_site.run()
+    site.app.conf.task_publish_retry_policy = {"max_retries": None, "interval_max": 0.2}
+    site.broker.kill()
+    restart = Timer(0.5, site.broker.start)
+    restart.start()
+    try:
+        site.plain.start(run, 1, {})
+    finally:
+        restart.join()
+    with site.broker.client() as broker:
+        assert broker.llen("celery") == 1
+
+
 def test_the_turn_of_a_killed_worker_is_taken_over(own_site, pool):
     site, run = own_site, own_site.run()
     workers = site.fleet.start(2, pool=pool)

@@ -47,6 +47,13 @@ class TurnTask(TaskWithOptions):
         headers = {RESENT: "yes"} if begun else {}
         self.apply_async((run.id, snapshot.epoch, lane, begun or 1, *args), kwargs, headers=headers)
 
+    def apply_async(self, *arguments: Any, **options: Any) -> Any:
+        publish = partial(super().apply_async, *arguments, **options)
+        try:
+            return publish()
+        except AttributeError:  # kombu 5.7 reconnected to declare the queue, and then used its old channel
+            return publish()
+
     def __call__(self, run_id: str, epoch: str, lane: str, number: int, /, *args: Any, **kwargs: Any) -> None:
         # Celery wraps `run` for `autoretry_for`, so the protocol stays outside it.
         Delivery(self, self.guard.run(run_id, epoch=epoch), epoch, lane, number, args, kwargs).handle()
