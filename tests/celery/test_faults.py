@@ -134,6 +134,7 @@ def test_a_run_and_its_worker_outlast_a_restart_of_redis_and_the_broker(own_site
 def test_a_task_is_started_though_the_broker_comes_back_as_it_is_first_published(own_site):
     site, run = own_site, own_site.run()
     site.app.conf.task_publish_retry_policy = {"max_retries": None, "interval_max": 0.2}
+    site.app.send_task("opens the connection", queue="other")
     site.broker.kill()
     restart = Timer(0.5, site.broker.start)
     restart.start()
