@@ -1,4 +1,5 @@
 import asyncio
+import gc
 from contextlib import ExitStack
 
 import fakeredis
@@ -13,6 +14,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """A full collection that walks all the frameworks' modules can outlast a test's short timeout."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
