@@ -62,7 +62,8 @@ class Admission:
     lane: str
     _turn: Any = None
     """`None` if an earlier invocation admitted it, and this one only runs its tools."""
-    _needs_price: bool = True
+    _needs_price: bool | None = None
+    """`None` until the run's policy has been read. Meanwhile usage is priced, to be safe."""
     _is_newcomer: bool = False
     """Redis has yet to hear that another agent has taken over the lane."""
 
@@ -179,7 +180,7 @@ class Steward(Bridge):
 
     async def charge(self, admission: Admission, *bills: Bill) -> None:
         """Charge a response before its tools run, or before its answer is accepted."""
-        if bills and not admission._turn:
+        if bills and admission._needs_price is None:
             with suppress(GuardUnavailable):  # the charge raises it too, unless the guard allows an outage
                 snapshot = await done(self._guard.run(admission.run_id).snapshot())
                 admission._needs_price = _has_cost_limit(snapshot.policy)
@@ -196,7 +197,7 @@ class Steward(Bridge):
         if usage is None:
             log.warning("a reply in run %r has no usage, so its tokens are not counted", admission.run_id)
             return
-        if admission._needs_price and self._can_price and usage.cost is None:
+        if admission._needs_price is not False and self._can_price and usage.cost is None:
             # The dearest, and a model without a price may be dearer than any.
             usage = max(map(usage.priced, models), key=lambda each: (each.cost is None, each.cost or 0))
         if admission._turn:

@@ -142,7 +142,7 @@ class GuardCapability(AbstractCapability[Any]):
         try:
             if note and (ctx.tool_call_approved or not self._admission):
                 await self._steward.awaited(self._steward.check, run_id)
-                self._resumed = Admission(run_id, note["lane"])
+                self._resumed = self._resumed or Admission(run_id, note["lane"])
             with inside_tool(run_id):
                 result = await handler(args)
         except GuardError as error:
