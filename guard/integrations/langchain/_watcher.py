@@ -62,8 +62,6 @@ class _Span:
 
     parent: "_Span | None"
     is_node: bool = False
-    is_in_graph: bool = False
-    """Only there can a turn follow, so only there are `replies` kept."""
     invocation: Invocation | None = None
     replies: list[Receipt] = field(default_factory=list)
     """Of model calls within it that had no turn to be charged to."""
@@ -73,6 +71,10 @@ class _Span:
         while span:
             yield span
             span = span.parent
+
+    def is_in_graph(self) -> bool:
+        """Only there can a turn follow, so only there are `replies` kept."""
+        return any(span.is_node for span in self.outwards())
 
     def payer(self) -> Invocation | None:
         found = (span.invocation for span in self.outwards())
@@ -149,11 +151,10 @@ class Watcher(BaseCallbackHandler):
         **__: Any,
     ) -> None:
         is_node = any(str(tag).startswith("graph:step:") for tag in tags or ())
-        caller = self._caller(parent_run_id)
-        self._spans[run_id] = _Span(caller, is_node, is_node or bool(caller and caller.is_in_graph))
+        self._spans[run_id] = _Span(self._caller(parent_run_id), is_node)
 
     def _end(self, *_: Any, run_id: UUID, **__: Any) -> None:
-        if (span := self._spans.pop(run_id, None)) and span.parent and span.is_in_graph:
+        if (span := self._spans.pop(run_id, None)) and span.replies and span.parent and span.is_in_graph():
             span.parent.replies += span.replies
 
     on_chain_start = on_tool_start = _start
@@ -202,7 +203,7 @@ class Watcher(BaseCallbackHandler):
         if not (caller := self._caller(parent_run_id)):
             return None
         if not (payer := caller.payer()):
-            if caller.is_in_graph:
+            if caller.is_in_graph():
                 caller.replies += unpaid
             return None
         payer.seen += [reply.usage for reply in replies]
