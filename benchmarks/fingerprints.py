@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from functools import partial
 
 from pydantic import BaseModel
@@ -61,3 +62,7 @@ def sizes() -> Rows:
     for name in others:
         slower = f"{times.ratio(name, 'plain'):.1f} times as long as plain"
         yield f"nested, 20 KB, {name}", f"{slower}, {times.microseconds(name):,.1f} µs"
+    mask = Omissions(frozenset(), (re.compile(r"\d+ ms"),))
+    for name, size in (("20 KB", 20_000), ("2 MB", 2_000_000)):
+        times = Times({name: repeated(partial(fingerprint, text(size), mask))}, 1, rounds=15)
+        yield f"text, {name}, under a mask", f"{times.microseconds(name):,.1f} µs"

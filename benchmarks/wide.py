@@ -70,6 +70,7 @@ def calls(url: str, directory: Path) -> Rows:
         yield _against_a_turn(
             guard, "charge", repeated(partial(new_run(guard).begin().charge, Usage(1000, 200)))
         )
+        yield _against_a_turn(guard, "run.charge", repeated(partial(new_run(guard).charge, Usage(1000, 200))))
         yield _against_a_turn(guard, "start", repeated(lambda: new_run(guard)))
         yield _against_a_turn(guard, "snapshot", repeated(new_run(guard).snapshot))
         with Cluster(directory) as cluster, Guard.from_url(cluster.url) as sharded:
