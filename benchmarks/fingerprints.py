@@ -8,8 +8,8 @@ from functools import partial
 from pydantic import BaseModel
 
 from benchmarks.timing import TEXT, Rows, Times, repeated
-from guard._fingerprint import fingerprint
-from guard._plain import Omissions
+from guard._evidence.canonical import Omissions
+from guard._evidence.fingerprint import fingerprint
 
 
 def text(size: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from guard._models import Verdict
+from guard._models.records import Verdict
 
 
 class GuardError(Exception):

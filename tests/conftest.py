@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import fakeredis
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings
 
 from guard import AsyncGuard, Guard
 from tests.support.awaited import Awaited
@@ -88,3 +88,19 @@ def make_guard(_backend, connect):
 def guard(make_guard):
     """A test that takes this runs on fakeredis and on real Redis, blocking and under asyncio."""
     return make_guard()
+
+
+@pytest.fixture
+def for_all(store):
+    """Checks a property, each example on an empty store, with fewer of them on the slower fakeredis."""
+
+    def for_all(check, examples, **strategies):
+        @settings(max_examples=examples // 10 if isinstance(store, fakeredis.FakeRedis) else examples)
+        @given(**strategies)
+        def on_an_empty_store(**example):
+            store.flushall()
+            check(**example)
+
+        on_an_empty_store()
+
+    return for_all

@@ -22,7 +22,7 @@ for client in "${CLIENTS[@]}"; do
   for server in "${SERVERS[@]}"; do
     binary=$(provide "$server")/${server%=*}
     echo "== $("$binary" --version | cut -d' ' -f1-3), $("$python" -V), $("$python" -m pip list --format=freeze | grep '^redis==')"
-    TURNGUARD_TEST_SERVER=$binary "$python" -m pytest -q -n auto --no-header tests/api tests/rules tests/faults | tail -n 5 || failed=1
+    TURNGUARD_TEST_SERVER=$binary "$python" -m pytest -q -n auto --no-header tests/{models,evidence,rules,turns,store,client} | tail -n 5 || failed=1
   done
 done
 exit $failed

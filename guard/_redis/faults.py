@@ -7,7 +7,7 @@ from guard._errors import GuardError
 SILENT = "did not answer in time"
 
 # Redis 6.2 wraps an error inside a script in prose of its own, so the text is all there is to go by.
-_LASTING = {
+_PERMANENT = {
     ("wrongtype",): "a key of this run's name holds another type of value; use another prefix or id",
     (
         "noperm",
@@ -18,27 +18,27 @@ _LASTING = {
     ): "this user lacks a permission",
     ("cluster support disabled",): "it is not a cluster; use a redis:// URL",
 }
-_PASSING = {
+_TRANSIENT = {
     ("used memory >", "oom "): "is out of memory",
     ("read only", "readonly"): "is read-only",
     ("loading",): "is loading its data",
     ("misconf", "errors writing to"): "cannot save to disk",
     ("noreplicas", "good replicas"): "has too few replicas to accept writes",
     ("busy running",): "is busy with a script",
-    ("masterdown", "link with master"): "has lost its primary",
+    ("masterdown", "dispatcher with master"): "has lost its primary",
     ("clusterdown", "cluster is down", "not served"): "reports that the cluster is down",
     ("tryagain", "rehashing of slot", "non local key"): "is moving this run to another shard",
     ("unblocked",): "is no longer the primary",
 }
 
 
-class Setback(exceptions.RedisError):
+class TransientFault(exceptions.RedisError):
     """A passing fault that the guard found itself. Its text follows the server's name."""
 
 
-def passing_cause(error: Exception, server: str) -> str:
+def transient_cause(error: Exception, server: str) -> str:
     """Raises `GuardError` if the fault will not pass."""
-    if isinstance(error, Setback):
+    if isinstance(error, TransientFault):
         return str(error)
     text = str(error).lower()
     if isinstance(error, exceptions.AuthenticationError | exceptions.AuthenticationWrongNumberOfArgsError):
@@ -49,10 +49,10 @@ def passing_cause(error: Exception, server: str) -> str:
         return SILENT
     if isinstance(error, exceptions.AskError):
         return "has moved this run to another shard"
-    for signs, meaning in _LASTING.items():
+    for signs, meaning in _PERMANENT.items():
         if any(sign in text for sign in signs):
             raise GuardError(f"Redis ({server}) refused the call, as {meaning}: {error}") from error
-    for signs, meaning in _PASSING.items():
+    for signs, meaning in _TRANSIENT.items():
         if any(sign in text for sign in signs):
             return meaning
     if isinstance(error, exceptions.ResponseError):

@@ -9,8 +9,8 @@ import redis.asyncio
 import redis.asyncio.connection
 import redis.connection
 
+from guard._redis.connections import Node
 from guard._redis.topology import Address, Cluster, Sentinels, Topology
-from guard._redis.wire import Node
 
 SCHEMES = "redis://, rediss://, unix://, redis+cluster://, redis+sentinel:// or memory://"
 

@@ -8,8 +8,8 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import RedisError
 
 from guard._errors import GuardError
-from guard._redis.faults import Setback
-from guard._redis.wire import Command, Node
+from guard._redis.connections import Command, Node
+from guard._redis.faults import TransientFault
 
 Address = tuple[str, int]
 Ask = Callable[[Node, Command], Awaitable[Any]]
@@ -19,7 +19,7 @@ PRIMARY_TRUSTED_SECONDS = 0.5
 
 
 class Topology:
-    """One server. Subclasses look their primaries up, and look again after `doubt`."""
+    """One server. Subclasses look their primaries up, and look again after `invalidate`."""
 
     def __init__(self, node: Node) -> None:
         self.name, self._only = node.name, node
@@ -42,7 +42,7 @@ class Topology:
         """
         return self._only, 0
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """A server failed or turned us away."""
 
     def node(self, address: Address) -> Node:
@@ -65,7 +65,7 @@ class _Discovered(Topology):
         try:
             answers = [await ask(informant, command) for command in commands]
             if not answers[-1]:
-                raise Setback(f"knows no primary for the {self.name}")
+                raise TransientFault(f"knows no primary for the {self.name}")
         except BaseException:
             self._informants = [*(node for node in self._informants if node is not informant), informant]
             raise
@@ -107,7 +107,7 @@ class Sentinels(_Discovered):
         primary = self._primary = self.node((host.decode(), int(port)))
         return primary, answers
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         self._trusted_until = 0.0
 
 
@@ -138,7 +138,7 @@ class Cluster(_Discovered):
     async def _shard(self, key: bytes, ask: Ask) -> Shard:
         if shard := (await self._look_up(ask))[key_slot(key)]:
             return shard
-        raise Setback("knows no node that serves this run's slot")
+        raise TransientFault("knows no node that serves this run's slot")
 
     async def _look_up(self, ask: Ask) -> list[Shard]:
         informant, (ranges,) = await self._inquire(ask, ("CLUSTER", "SLOTS"))
@@ -152,5 +152,5 @@ class Cluster(_Discovered):
         self._slots = slots
         return slots
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         self._slots = None

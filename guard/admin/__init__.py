@@ -1,6 +1,6 @@
 """What an operator's tools need beyond `Guard`: the stored keys, the servers, and the fleet's notices."""
 
-from guard._summary import Summary
+from guard._store.summary import Summary
 from guard.admin._notices import channel, watch
 from guard.admin._servers import primaries
 from guard.admin._stored import Evidence, delete, evidence, keys, keys_without_ttl, summaries

@@ -9,11 +9,11 @@ from typing import Any
 import redis
 from pydantic_core import from_json
 
-from guard import _state
+from guard._client.blocking import Guard
 from guard._errors import GuardUnavailable
-from guard._models import Event
-from guard._redis.faults import passing_cause
-from guard._sync import Guard
+from guard._models.records import Event
+from guard._redis.faults import transient_cause
+from guard._store import state as stored
 from guard.admin._servers import primaries
 
 _QUIET_SECONDS = 2
@@ -21,7 +21,7 @@ _QUIET_SECONDS = 2
 
 def channel(guard: Guard) -> str:
     """The channel on which the guard's runs publish their warnings and verdicts."""
-    return guard._link.keys.channel
+    return guard._dispatcher.keys.channel
 
 
 def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None) -> Iterator[Event]:
@@ -30,9 +30,9 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
     These are notices, not the record: none is kept while the connection is down, and a verdict comes before
     a replica has confirmed it. `on_status` is told when watching starts and when it is cut off.
     """
-    link, has_begun, is_watching = guard._link, False, False
+    dispatcher, has_begun, is_watching = guard._dispatcher, False, False
     while True:
-        name = link.server.topology.name
+        name = dispatcher.transport.topology.name
         try:
             # A cluster passes each notice to every node, so any one will do.
             name, client = random.choice(list(primaries(guard).items()))
@@ -48,14 +48,14 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
             fault = (
                 error
                 if isinstance(error, GuardUnavailable)
-                else f"Redis ({name}) {passing_cause(error, name)}"
+                else f"Redis ({name}) {transient_cause(error, name)}"
             )
             if not has_begun:
                 raise GuardUnavailable(str(fault)) from error
             if is_watching:
                 on_status(f"{fault}; notices are missed until it is back")
             is_watching = False
-            link.server.topology.doubt()
+            dispatcher.transport.topology.invalidate()
             time.sleep(0.5)
 
 
@@ -77,5 +77,5 @@ def _messages(subscription: Any) -> Iterator[dict[str, Any]]:
 def _event(data: bytes) -> Event | None:
     with suppress(ValueError, LookupError, TypeError):  # anyone can publish on a channel
         notice = from_json(data)
-        return _state.event(notice["event"], notice["run_id"], notice["labels"])
+        return stored.event(notice["event"], notice["run_id"], notice["labels"])
     return None

@@ -6,14 +6,14 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from guard import _listing
+from guard._client import listing
+from guard._client.blocking import Guard, Run, drain
+from guard._client.dispatcher import Dispatcher
 from guard._completion import complete
-from guard._keys import PARTS
-from guard._link import Link
-from guard._redis.server import Trip
-from guard._redis.wire import Command
-from guard._summary import Summary
-from guard._sync import Guard, Run, drain
+from guard._redis.connections import Command
+from guard._redis.transport import TimedCall
+from guard._store.keys import PARTS
+from guard._store.summary import Summary
 from guard.limits import checked_labels
 
 
@@ -32,7 +32,7 @@ def evidence(run: Run) -> list[Evidence]:
     key, cursor = run._keys[PARTS.index("ledger")], None
     entries: dict[bytes, bytes] = {}
     while cursor != b"0":
-        cursor, row = _send(run._link, key, ("HSCAN", key, cursor or 0, "COUNT", 1000))
+        cursor, row = _send(run._dispatcher, key, ("HSCAN", key, cursor or 0, "COUNT", 1000))
         entries.update(zip(row[::2], row[1::2], strict=True))
     found = []
     for field, value in entries.items():
@@ -45,29 +45,29 @@ def evidence(run: Run) -> list[Evidence]:
 
 def keys(run: Run) -> dict[str, timedelta | None]:
     """The keys that the run has, each with its TTL, or `None` if it never expires."""
-    ttls = {key.decode(): _send(run._link, key, ("PTTL", key)) for key in run._keys}
+    ttls = {key.decode(): _send(run._dispatcher, key, ("PTTL", key)) for key in run._keys}
     return {key: None if ms == -1 else timedelta(milliseconds=ms) for key, ms in ttls.items() if ms != -2}
 
 
 def delete(run: Run) -> None:
     """Remove the run. Its workers get `RunNotFound`, and its id can be started anew."""
-    _send(run._link, run._keys[0], ("DEL", *run._keys))
+    _send(run._dispatcher, run._keys[0], ("DEL", *run._keys))
 
 
 def summaries(
-    guard: Guard, labels: Mapping[str, str] | None = None, *, on_error: _listing.OnError | None = None
+    guard: Guard, labels: Mapping[str, str] | None = None, *, on_error: listing.OnError | None = None
 ) -> Iterator[Summary]:
     """As `guard.runs`, for picking a few runs out of many: only `Summary.snapshot()` builds the whole."""
-    return drain(_listing.summaries(guard._link, checked_labels(labels), on_error))
+    return drain(listing.summaries(guard._dispatcher, checked_labels(labels), on_error))
 
 
 def keys_without_ttl(guard: Guard) -> Iterator[str]:
     """The keys under the guard's prefix that would never expire."""
-    for node, page in drain(_listing.pages(guard._link, "*")):
-        read = partial(Trip.exchange, node=node, commands=[("PTTL", key) for key in page])
-        ttls = complete(guard._link.server.persist(read))
+    for node, page in drain(listing.pages(guard._dispatcher, "*")):
+        read = partial(TimedCall.exchange, node=node, commands=[("PTTL", key) for key in page])
+        ttls = complete(guard._dispatcher.transport.retrying(read))
         yield from (key.decode(errors="replace") for key, ms in zip(page, ttls, strict=True) if ms == -1)
 
 
-def _send(link: Link, key: bytes, command: Command) -> Any:
-    return complete(link.server.persist(partial(Trip.send, key=key, command=command)))
+def _send(dispatcher: Dispatcher, key: bytes, command: Command) -> Any:
+    return complete(dispatcher.transport.retrying(partial(TimedCall.send, key=key, command=command)))

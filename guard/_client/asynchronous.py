@@ -1,0 +1,54 @@
+"""The asyncio face: the core's coroutines as they are."""
+
+from typing import Self
+
+from guard._client import guard, run, turn
+
+
+class AsyncTurn(turn.BaseTurn):
+    """One attempt at one model call and its tools."""
+
+    __slots__ = ()
+
+    charge = turn.charge
+    end = turn.end
+    next = turn.next
+    finish = turn.finish
+    renew = turn.renew
+    release = turn.release
+
+
+class AsyncRun(run.BaseRun[AsyncTurn]):
+    """A handle on one run. It holds no state, so any number of workers can have one."""
+
+    __slots__ = ()
+    _turn_class = AsyncTurn
+
+    begin = run.begin
+    charge = run.charge
+    hand_off = run.hand_off
+    steer = run.steer
+    pause = run.pause
+    resume = run.resume
+    extend = run.extend
+    stop = run.stop
+    fail = run.fail
+    snapshot = run.snapshot
+    events = run.events
+
+
+class AsyncGuard(guard.BaseGuard[AsyncRun]):
+    """The runs in one Redis, for asyncio."""
+
+    _is_async = True
+    _run_class = AsyncRun
+
+    start = guard.start
+    runs = guard.runs
+    aclose = guard.close
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()

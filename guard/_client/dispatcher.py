@@ -1,0 +1,110 @@
+"""Carries a request to Redis and its answer back: one round call, unless a replica must confirm a verdict."""
+
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from redis.exceptions import NoScriptError
+
+from guard._errors import GuardUnavailable
+from guard._models.records import Event, EventKind
+from guard._redis.faults import TransientFault
+from guard._redis.transport import TimedCall, Transport
+from guard._store import state as stored
+from guard._store.keys import KeySpace
+from guard._store.requests import Reply, Request, has_unconfirmed_verdict, this_process
+from guard._store.scripts import script
+from guard.limits import ID_BYTES, checked_text
+
+T = TypeVar("T")
+Hook = Callable[[Event], object]
+OnEvent = Hook | Sequence[Hook]
+
+log = logging.getLogger("guard")
+
+
+class Dispatcher:
+    def __init__(
+        self, transport: Transport, prefix: str, on_event: OnEvent | None, worker: str | None
+    ) -> None:
+        self.transport, self.keys = transport, KeySpace(prefix)
+        self.worker = None if worker is None else checked_text("worker", worker, ID_BYTES)
+        self._hooks = list(on_event) if isinstance(on_event, Sequence) else [on_event] if on_event else []
+        for hook in self._hooks:
+            if not callable(hook):
+                raise TypeError(f"on_event must be callable, not {type(hook).__name__}")
+            if inspect.iscoroutinefunction(hook) and not transport.is_async:
+                raise TypeError("on_event is a coroutine function, which needs an AsyncGuard")
+
+    def sign(self, fields: dict[str, Any], epoch: str | None) -> None:
+        """Say who makes a request, and for which run of its id."""
+        fields["worker"] = self.worker or this_process()
+        if epoch:
+            fields["epoch"] = epoch
+
+    async def call(self, request: Request[T]) -> T:
+        try:
+            return await self._deliver(request)
+        except GuardUnavailable as error:
+            error._resend = lambda: self.transport.connections.run(self.call(request))
+            raise
+
+    async def close(self) -> None:
+        await self.transport.connections.close()
+
+    def hear(self, run_id: str, state: stored.Fields) -> None:
+        """A run has been read in passing."""
+
+    async def _deliver(self, request: Request[T]) -> T:
+        reply = await self.transport.retrying(partial(self._evaluate, request))
+        while request.events:
+            if not _is_undone(event := request.events.pop(0), reply):
+                await self._announce(event)
+        return request.result(reply)
+
+    async def _evaluate(self, request: Request[T], call: TimedCall) -> Reply:
+        key = request.keys[0]
+        while True:
+            try:
+                raw = await call.send(key, request.command())
+            except NoScriptError:
+                # EVAL caches the script as well, and needs only this server to be up.
+                raw = await call.send(key, request.command(with_source=True))
+            reply = request.decode(raw)
+            if not has_unconfirmed_verdict(reply):
+                return reply
+            # Asking again afterwards gets the verdict that was confirmed, even across a failover.
+            await self._confirm(key, call)
+
+    async def _confirm(self, state_key: bytes, call: TimedCall) -> None:
+        primary, expected = await self.transport.topology.replicas(state_key, call.ask)
+        confirm = ("EVAL", script("confirm", is_transition=False).source, 1, state_key)
+        unconfirmed = await call.ask(primary, confirm)
+        if unconfirmed and (needed := max(expected, unconfirmed[1])):
+            wait = ("WAIT", needed, max(1, round(200 * self.transport.time_limit)))
+            unconfirmed, confirmations = await call.exchange(primary, (confirm, wait))
+            if unconfirmed and confirmations < needed:
+                raise TransientFault(
+                    f"has a verdict that only {confirmations} of {needed} replicas have confirmed"
+                )
+        if unconfirmed:
+            await call.ask(primary, (*confirm, unconfirmed[0]))
+
+    async def _announce(self, event: Event) -> None:
+        for hook in self._hooks:
+            try:
+                pending = hook(event)
+                if self.transport.is_async and inspect.isawaitable(pending):
+                    await pending
+            except Exception:
+                log.exception("on_event failed for the %s event of run %r", event.kind, event.run_id)
+
+
+def _is_undone(event: Event, reply: Reply) -> bool:
+    """Whether an earlier try brought this event for a verdict that a failover has since lost."""
+    if event.kind != EventKind.TERMINATED:
+        return False
+    state = reply.get("state", {})
+    return "verdict" not in state or stored.verdict(state).at != event.at

@@ -1,0 +1,128 @@
+"""A guard, and the calls on it. They are the methods of both `Guard` and `AsyncGuard`."""
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+
+from pydantic_core import to_json
+
+from guard._client.dispatcher import Dispatcher, OnEvent
+from guard._client.listing import OnError, snapshots
+from guard._client.outages import BufferingDispatcher
+from guard._client.run import BaseRun
+from guard._models.policy import Policy
+from guard._models.records import Snapshot
+from guard._redis import targets
+from guard._redis.transport import DEFAULT_TIMEOUT, Transport
+from guard._store import state as stored
+from guard._store.requests import new_id
+from guard.limits import check_seconds, checked_count, checked_labels
+
+RunT = TypeVar("RunT", bound=BaseRun[Any])
+OnUnavailable = Literal["raise", "allow"]
+
+DEFAULT_PREFIX = "guard"
+DEFAULT_UNGUARDED_TURNS = 10
+
+
+class BaseGuard(Generic[RunT]):
+    _is_async: ClassVar[bool]
+    _run_class: type[RunT]
+
+    def __init__(
+        self,
+        client: Any,
+        prefix: str = DEFAULT_PREFIX,
+        on_event: OnEvent | None = None,
+        *,
+        worker: str | None = None,
+        on_unavailable: OnUnavailable = "raise",
+        max_unguarded_turns: int = DEFAULT_UNGUARDED_TURNS,
+    ) -> None:
+        """Use a redis-py client's servers, credentials and timeout, over connections of our own."""
+        transport = client
+        if not isinstance(client, Transport):  # which only `from_url` makes
+            topology, timeout = targets.from_client(client, is_async=self._is_async)
+            transport = Transport(topology, timeout or DEFAULT_TIMEOUT, is_async=self._is_async)
+        checked_count("max_unguarded_turns", max_unguarded_turns, least=1)
+        if on_unavailable == "raise":
+            self._dispatcher = Dispatcher(transport, prefix, on_event, worker)
+        elif on_unavailable == "allow":
+            self._dispatcher = BufferingDispatcher(transport, prefix, on_event, worker, max_unguarded_turns)
+        else:
+            raise ValueError(f'on_unavailable must be "raise" or "allow", not {on_unavailable!r}')
+
+    @classmethod
+    def from_url(
+        cls,
+        url: str,
+        prefix: str = DEFAULT_PREFIX,
+        timeout: float = DEFAULT_TIMEOUT,
+        on_event: OnEvent | None = None,
+        *,
+        worker: str | None = None,
+        on_unavailable: OnUnavailable = "raise",
+        max_unguarded_turns: int = DEFAULT_UNGUARDED_TURNS,
+    ) -> Self:
+        """Does no I/O yet. The guard is safe to share between threads and across a fork.
+
+        Redis has `timeout` seconds for a call, resends included. `on_event` is given each event that a
+        call of this guard causes. `worker` names the caller in events and verdicts, in place of `host:pid`.
+        With `on_unavailable="allow"`, up to `max_unguarded_turns` turns of a run go ahead without Redis.
+        """
+        check_seconds("timeout", timeout)
+        topology = targets.from_url(url, is_async=cls._is_async)
+        # In memory nothing can be lost on the way, so a slow call is only slow.
+        transport = Transport(
+            topology, None if topology.name == "memory://" else timeout, is_async=cls._is_async
+        )
+        return cls(
+            transport,
+            prefix,
+            on_event,
+            worker=worker,
+            on_unavailable=on_unavailable,
+            max_unguarded_turns=max_unguarded_turns,
+        )
+
+    def run(self, id: str, *, epoch: str | None = None) -> RunT:
+        """Join a run, without I/O. Only `start` creates one.
+
+        With its `Snapshot.epoch`, a later run of the same id is `RunNotFound` too.
+        """
+        return self._run_class(self._dispatcher, id, epoch)
+
+    def __repr__(self) -> str:
+        servers, prefix = self._dispatcher.transport.topology.name, self._dispatcher.keys.prefix
+        return f"<{type(self).__name__} on {servers}, prefix {prefix!r}>"
+
+
+async def start(
+    self: BaseGuard[RunT], id: str, policy: Policy | None = None, labels: Mapping[str, str] | None = None
+) -> RunT:
+    """Create a run. If it exists, join it and change nothing: the first policy stands."""
+    if not (policy is None or isinstance(policy, Policy)):
+        raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
+    run = self.run(id)
+    # `model_copy(update=...)` validates nothing.
+    policy = Policy.model_validate(vars(policy) if policy else {})
+    fields = {
+        "id": run.id,
+        "labels": to_json(checked_labels(labels)).decode(),
+        **stored.policy_fields(policy),
+    }
+    return await self._dispatcher.call(run._request("start", lambda reply: run, id=new_id(), fields=fields))
+
+
+def runs(
+    self: BaseGuard[Any], labels: Mapping[str, str] | None = None, *, on_error: OnError | None = None
+) -> AsyncGenerator[Snapshot]:
+    """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis.
+
+    With `on_error`, a run that can't be read is handed to it with its error, and the rest go on.
+    """
+    return snapshots(self._dispatcher, checked_labels(labels), on_error)
+
+
+async def close(self: BaseGuard[Any]) -> None:
+    """Close the guard's connections. A later call opens new ones."""
+    await self._dispatcher.close()

@@ -1,0 +1,182 @@
+"""A run, and the calls on it. They are the methods of both `Run` and `AsyncRun`."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any, Generic, TypeVar
+
+from pydantic_core import ValidationError, from_json
+
+from guard._client.attempt import Attempt, amounts
+from guard._client.dispatcher import Dispatcher
+from guard._client.turn import HOLD_MS, LaneContext, TurnT, lease_milliseconds
+from guard._evidence.digests import stored_rules
+from guard._models.policy import Policy, faults
+from guard._models.records import Event, Outcome, Snapshot, Verdict
+from guard._models.usage import Usage
+from guard._store import state as stored
+from guard._store.requests import Reply, Request, new_id, nothing
+from guard._store.summary import Summary
+from guard.limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
+
+T = TypeVar("T")
+
+
+class BaseRun(Generic[TurnT]):
+    __slots__ = ("_dispatcher", "_epoch", "_keys", "id")
+    _turn_class: type[TurnT]
+
+    def __init__(self, dispatcher: Dispatcher, id: str, epoch: str | None = None) -> None:
+        self.id = checked_text("run id", id, ID_BYTES)
+        self._epoch = None if epoch is None else checked_text("epoch", epoch, ID_BYTES)
+        self._dispatcher, self._keys = dispatcher, dispatcher.keys.of(self.id)
+
+    def __repr__(self) -> str:
+        return f"<run {self.id!r}>"
+
+    def _request(self, script: str, read: Callable[[Reply], T], **fields: Any) -> Request[T]:
+        if "lane" in fields:
+            fields["lane"] = checked_text("lane", fields["lane"], ID_BYTES)
+        else:
+            fields.update(lane="main", whole_run=True)
+        self._dispatcher.sign(fields, self._epoch)
+        return Request(script, self.id, self._keys, fields, read)
+
+    async def _change(self, script: str, **fields: Any) -> None:
+        await self._dispatcher.call(self._request(script, nothing, id=new_id(), **fields))
+
+
+async def begin(
+    self: BaseRun[TurnT],
+    number: int | None = None,
+    *,
+    lane: str = "main",
+    lease: float | None = None,
+    reserve: Usage | None = None,
+) -> TurnT:
+    """Admit a turn: the lane's next one, or the one with this `number`.
+
+    `lease` keeps other attempts out for that many seconds. `reserve` holds budget for this one.
+    """
+    attempt = Attempt(new_id())
+    fields: dict[str, Any] = {"id": attempt.id, "lane": lane}
+    if number is not None:
+        fields["number"] = checked_count("number", number, least=1)
+    if lease is not None:
+        fields["lease_ms"] = lease_milliseconds(lease)
+    if reserve is not None:
+        tokens, cost = amounts("reserve", reserve)
+        fields.update(reserve={"tokens": tokens, "cost": cost}, hold_ms=fields.get("lease_ms", HOLD_MS))
+
+    is_held = lease is not None or reserve is not None
+
+    def read(reply: Reply) -> TurnT:
+        rules = stored_rules(reply["tools"], reply["error_scopes"])
+        numbered = number is not None
+        context = LaneContext(
+            self._dispatcher, self.id, self._keys, request.lane, reply["epoch"], rules, numbered
+        )
+        return self._turn_class(context, attempt, reply, fields.get("lease_ms"), is_held)
+
+    request = self._request("begin", read, **fields)
+    request.may_wait = not is_held
+    return await self._dispatcher.call(request)
+
+
+async def charge(self: BaseRun[Any], usage: Usage, *, lane: str = "main") -> None:
+    """Report spending by a worker that holds no `Turn`, such as a tool that has waited for approval."""
+    request = self._request("spend", nothing, lane=lane, **Attempt(new_id()).report(usage))
+    request.may_wait = True
+    await self._dispatcher.call(request)
+
+
+async def hand_off(self: BaseRun[Any], number: int, *, lane: str = "main") -> None:
+    """Record that the task for the turn after `number` is published. `TurnDone.handed_off` tells of it."""
+    number = checked_count("number", number, least=1)
+    await self._dispatcher.call(self._request("hand_off", nothing, lane=lane, number=number))
+
+
+async def steer(self: BaseRun[Any], lane: str = "main", *, new_context: bool = False) -> None:
+    """A person has changed the lane's direction. Call it once the instruction is stored.
+
+    `new_context`: another agent takes the lane over, which has not read what the last one did.
+    """
+    await self._change("steer", lane=lane, new_context=bool(new_context))
+
+
+async def pause(self: BaseRun[Any], lane: str = "main") -> None:
+    """Stop the run's clock until `resume`, or until each paused lane has begun a new turn."""
+    await self._change("pause", lane=lane)
+
+
+async def resume(self: BaseRun[Any]) -> None:
+    """Restart the run's clock."""
+    await self._change("resume")
+
+
+async def extend(
+    self: BaseRun[Any],
+    *,
+    max_turns: int | None = None,
+    max_wall_time: timedelta | float | str | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | Decimal | None = None,
+    max_provider_retries: int | None = None,
+    max_context_recoveries: int | None = None,
+    max_attempts: int | None = None,
+    max_waits: int | None = None,
+) -> None:
+    """Raise limits to these values. A lower one is a `ValueError`, and then none is changed."""
+    given = {name: value for name, value in locals().items() if name.startswith("max_") and value is not None}
+    if not given:
+        raise ValueError("extend needs a limit to raise, such as max_tokens")
+    try:
+        policy = Policy.model_validate(given)
+    except ValidationError as error:
+        raise ValueError(faults(error)) from None
+    values, shown = stored.policy_fields(policy), policy.model_dump(mode="json")
+    fields = {name: stored.POLICY_FIELDS[name] for name in given}
+    limits = [
+        {"name": name, "field": field, "value": int(values[field]), "shown": shown[name]}
+        for name, field in fields.items()
+    ]
+    await self._change("extend", limits=limits)
+
+
+async def stop(self: BaseRun[Any], note: str = "") -> Verdict:
+    """End the run as `cancelled`, unless it has ended. Returns the verdict that stands."""
+    return await _declare(self, Outcome.CANCELLED, note)
+
+
+async def fail(self: BaseRun[Any], note: str = "") -> Verdict:
+    """End the run as `failed`, unless it has ended. Returns the verdict that stands."""
+    return await _declare(self, Outcome.FAILED, note)
+
+
+async def _declare(run: BaseRun[Any], outcome: Outcome, note: str) -> Verdict:
+    if not isinstance(note, str):
+        raise TypeError(f"note must be a str, not {type(note).__name__}")
+    # A stop is too urgent to refuse over its note.
+    note = note[:NOTE_CHARACTERS].encode(errors="replace").decode()
+    request = run._request("stop", lambda reply: stored.verdict(reply["state"]), outcome=outcome, note=note)
+    return await run._dispatcher.call(request)
+
+
+async def snapshot(self: BaseRun[Any]) -> Snapshot:
+    """Read the run as it is now."""
+    return (await summary(self)).snapshot()
+
+
+async def summary(self: BaseRun[Any]) -> Summary:
+    request = self._request("snapshot", lambda reply: Summary(reply["state"], reply["now_ms"]))
+    return await self._dispatcher.call(request)
+
+
+async def events(self: BaseRun[Any]) -> list[Event]:
+    """Read the run's latest 1,000 events, oldest first."""
+
+    def read(reply: Reply) -> list[Event]:
+        labels = from_json(reply["labels"])
+        return [stored.event(record, self.id, labels) for record in from_json(reply["log"])]
+
+    return await self._dispatcher.call(self._request("events", read))

@@ -1,0 +1,102 @@
+"""Tool results as the digests and flags that the scripts judge."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from pydantic_core import from_json
+from xxhash import xxh3_64_hexdigest
+
+from guard._evidence.canonical import NO_OMISSIONS, Omissions, parsed
+from guard._evidence.fingerprint import fingerprint
+from guard._models.policy import ToolRule
+from guard._models.results import ToolResult
+from guard.limits import RESULTS
+
+_NAME_CHARACTERS = 64
+
+
+class _Tool(NamedTuple):
+    digest: str
+    facts: dict[str, object]
+    in_arguments: Omissions
+    in_result: Omissions
+
+
+class Rules:
+    """The part of a run's policy that shapes fingerprints."""
+
+    def __init__(self, tools: Mapping[str, ToolRule], error_scopes: Mapping[str, str]) -> None:
+        self._tools, self._error_scopes = tools, error_scopes
+        self._tool = lru_cache(1024)(self._describe)
+
+    def digests(self, results: Iterable[ToolResult]) -> list[dict[str, object]]:
+        if isinstance(results, ToolResult):
+            raise TypeError("results must be a list of ToolResult, not a single one")
+        batch = results if isinstance(results, list) else list(islice(results, RESULTS + 1))
+        if len(batch) > RESULTS:
+            raise ValueError(f"too many results: the limit is {RESULTS:,} in a turn")
+        return list(map(self._digest, batch))
+
+    def _digest(self, result: ToolResult) -> dict[str, object]:
+        if not isinstance(result, ToolResult):
+            raise TypeError(f"results must hold ToolResult, not {type(result).__name__}")
+        tool = self._tool(result.tool)
+        arguments = parsed(result.arguments) if isinstance(result.arguments, str) else result.arguments
+        call = _joined(tool.digest + fingerprint(arguments, tool.in_arguments))
+        output = fingerprint(result.result, tool.in_result)
+        code = result.code
+        if code is None:
+            return {**tool.facts, "call": call, "evidence": _joined(call + output)}
+
+        if isinstance(result.error, BaseException):
+            output += fingerprint(result.error, tool.in_result)
+        code_digest, scope = fingerprint(code), self._error_scopes.get(code)
+        narrowed_by = {"call": call + output, "result": output, None: ""}[scope]
+        return {
+            **tool.facts,
+            "call": call,
+            "evidence": _joined(call + output + code_digest),
+            "error": _plain_name(code),
+            "cause": _joined(tool.digest + code_digest + narrowed_by),
+            "scoped_by_call": scope == "call",
+        }
+
+    def _describe(self, name: str) -> _Tool:
+        matches = (rule for glob, rule in self._tools.items() if fnmatchcase(name, glob))
+        rule = self._tools.get(name) or next(matches, None) or ToolRule.model_construct()
+        facts: dict[str, object] = {"tool": _plain_name(name)}
+        if rule.poll:
+            facts["poll"] = True
+        if not rule.progress:
+            facts["never_progress"] = True
+        return _Tool(
+            fingerprint(name),
+            facts,
+            _omissions(rule.ignore_arguments, rule),
+            _omissions(rule.ignore_result, rule),
+        )
+
+
+@lru_cache(256)
+def stored_rules(tools: str, error_scopes: str) -> Rules:
+    """The rules that `begin` returns, so that a worker needs only the run's id."""
+    return Rules({name: ToolRule(**rule) for name, rule in from_json(tools).items()}, from_json(error_scopes))
+
+
+def _omissions(keys: Sequence[str], rule: ToolRule) -> Omissions:
+    return (
+        Omissions(frozenset(keys), tuple(map(re.compile, rule.mask))) if keys or rule.mask else NO_OMISSIONS
+    )
+
+
+def _joined(digests: str) -> str:
+    return xxh3_64_hexdigest(digests.encode())
+
+
+def _plain_name(name: str) -> str:
+    """A model can make up a tool name or a code, and it goes back into a prompt."""
+    return re.sub(r"[^A-Za-z0-9_.:/-]", "_", name[:_NAME_CHARACTERS]) or "_"

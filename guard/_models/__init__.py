@@ -1,0 +1,1 @@
+"""The public types: what callers give the guard, and what it tells them."""

@@ -1,0 +1,148 @@
+"""What the guard tells its callers."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from guard._models.policy import Policy
+
+
+class Outcome(StrEnum):
+    COMPLETED = auto()
+    STUCK = auto()
+    BUDGET_EXHAUSTED = auto()
+    CANCELLED = auto()
+    FAILED = auto()
+
+
+class Reason(StrEnum):
+    TURNS = auto()
+    WALL_TIME = auto()
+    TOKENS = auto()
+    COST = auto()
+    PROVIDER_RETRIES = auto()
+    CONTEXT_RECOVERIES = auto()
+    ATTEMPTS = auto()
+    UNPRICED = auto()
+    REPEATED_ROOT_CAUSE = auto()
+    NO_PROGRESS = auto()
+
+
+class AdviceKind(StrEnum):
+    REPEATED_CALL = auto()
+    REPEATED_EVIDENCE = auto()
+    REPEATED_ROOT_CAUSE = auto()
+    NO_PROGRESS = auto()
+    BUDGET = auto()
+
+
+class EventKind(StrEnum):
+    STARTED = auto()
+    ADVICE = auto()
+    WARNING = auto()
+    WARNING_CLEARED = auto()
+    STEERED = auto()
+    PAUSED = auto()
+    RESUMED = auto()
+    EXTENDED = auto()
+    TERMINATED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """One thing to tell the model. `count` is in calls, in turns, or in percent of a `budget`."""
+
+    kind: AdviceKind
+    count: int
+    tool: str | None = None
+    error: str | None = None
+    budget: Reason | None = None
+    firm: bool = False
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class _Counters(_Record):
+    turns: int
+    tokens: int
+    cost: float
+    elapsed: timedelta
+    provider_retries: int
+    context_recoveries: int
+
+
+class Verdict(_Counters):
+    """How a run ended, with its counters at that moment."""
+
+    outcome: Outcome
+    reason: Reason | None = None
+    note: str = ""
+    lane: str | None = None
+    worker: str
+    at: datetime
+    checkpoint: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.outcome}/{self.reason}" if self.reason else str(self.outcome)
+
+
+class Lane(_Record):
+    """One line of reasoning: its highest turn, its streaks, and the stall warnings that stand."""
+
+    turn: int
+    no_progress: int
+    waits: int
+    repeats: int
+    strikes: int
+    warnings: list[Reason]
+    checkpoint: str | None
+    finished: bool
+    paused: bool
+
+
+class Snapshot(_Counters):
+    """A run as it is now. `warnings` has the budgets that have warned and the stalls of every lane."""
+
+    id: str
+    epoch: str
+    policy: Policy
+    labels: dict[str, str]
+    lanes: dict[str, Lane]
+    warnings: list[Reason]
+    started_at: datetime
+    last_seen: datetime
+    last_worker: str
+    paused: bool
+    verdict: Verdict | None
+    shadow_verdict: Verdict | None
+    taken_at: datetime
+    """On Redis's clock, as all the other times are."""
+
+    @property
+    def is_overdue(self) -> bool:
+        """Past its time with no verdict, which means that no worker has called since."""
+        return not (self.verdict or self.shadow_verdict) and is_past_time(self.elapsed, self.policy)
+
+
+def is_past_time(elapsed: timedelta, policy: Policy) -> bool:
+    return policy.max_wall_time is not None and elapsed > policy.max_wall_time
+
+
+class Event(_Record):
+    """Something that happened to a run. `worker` is the host and process whose call caused it."""
+
+    sequence: int
+    kind: EventKind
+    reason: Reason | AdviceKind | None = None
+    run_id: str
+    labels: dict[str, str]
+    lane: str | None = None
+    turn: int | None = None
+    at: datetime
+    worker: str
+    details: dict[str, Any] = {}

@@ -1,0 +1,98 @@
+"""Commands to Redis, sent again until they are answered or the time is up."""
+
+import random
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from redis.exceptions import AskError, MovedError, RedisError
+
+from guard._errors import GuardUnavailable
+from guard._redis.async_connections import AsyncConnections
+from guard._redis.blocking_connections import BlockingConnections
+from guard._redis.connections import Command, Connections, Node, PoolBusy
+from guard._redis.faults import SILENT, transient_cause
+from guard._redis.topology import Topology
+
+T = TypeVar("T")
+
+DEFAULT_TIMEOUT = 2.0
+
+_jitter = random.SystemRandom()  # leaves a program's seeded generator alone
+
+
+class TimedCall:
+    """The exchanges of one call, which share a deadline."""
+
+    __slots__ = ("asked", "deadline", "last_node", "transport")
+
+    def __init__(self, transport: "Transport") -> None:
+        self.transport = transport
+        self.deadline = time.monotonic() + transport.time_limit
+        self.last_node: Node | None = None
+        self.asked: Node | None = None
+
+    def exchange(self, node: Node, commands: Sequence[Command]) -> Awaitable[list[Any]]:
+        self.last_node = node
+        wait = self.transport.socket_timeout
+        if wait is not None and (left := self.deadline - time.monotonic()) < wait:
+            wait = max(0.001, left)
+        return self.transport.connections.exchange(node, commands, wait)
+
+    async def ask(self, node: Node, command: Command) -> Any:
+        return (await self.exchange(node, [command]))[0]
+
+    async def send(self, key: bytes, command: Command) -> Any:
+        """Send a command about `key` to the server that has it."""
+        if self.asked:
+            return (await self.exchange(self.asked, [("ASKING",), command]))[1]
+        topology = self.transport.topology
+        node = topology.known(key) or await topology.locate(key, self.ask)
+        return (await self.exchange(node, (command,)))[0]
+
+    async def primaries(self) -> list[Node]:
+        return await self.transport.topology.primaries(self.ask)
+
+
+class Transport:
+    """A Redis deployment. With no `timeout`, a reply is awaited for ever but a refusal is not."""
+
+    def __init__(self, topology: Topology, timeout: float | None, *, is_async: bool) -> None:
+        self.topology, self.is_async = topology, is_async
+        # A margin keeps the error inside the timeout, and one silent connection gets only half of it.
+        self.time_limit = 0.95 * (timeout or DEFAULT_TIMEOUT)
+        self.socket_timeout = timeout and timeout / 2
+        self.connections: Connections = (
+            AsyncConnections() if is_async else BlockingConnections(self.socket_timeout)
+        )
+
+    async def retrying(self, work: Callable[[TimedCall], Awaitable[T]]) -> T:
+        """Do `work`, which must be safe to repeat, until it succeeds."""
+        call, fault, tries = TimedCall(self), "", 0
+        while True:
+            try:
+                return await work(call)
+            except PoolBusy:
+                call = TimedCall(self)  # the timeout is for Redis, not for a queue of our own that is moving
+            except (RedisError, OSError) as error:
+                name = call.last_node.name if call.last_node else self.topology.name
+                cause = transient_cause(error, name)
+                # A try that the deadline cut short says less than the one before it.
+                if not (fault and cause == SILENT and time.monotonic() >= call.deadline):
+                    fault = f"Redis ({name}) {cause}"
+                self._reroute(call, error)
+                pause = _jitter.uniform(0.5, 1) * min(0.005 * 2**tries, 0.2) if tries else 0
+                if time.monotonic() + pause + 0.05 * self.time_limit >= call.deadline:
+                    raise GuardUnavailable(fault) from error
+                tries += 1
+                await self.connections.sleep(pause)
+
+    def _reroute(self, call: TimedCall, error: Exception) -> None:
+        call.asked = None
+        if isinstance(error, AskError):
+            host = error.host or (call.last_node.settings["host"] if call.last_node else "")
+            node = self.topology.node((host, error.port))
+            if not isinstance(error, MovedError):
+                call.asked = node
+                return
+        self.topology.invalidate()

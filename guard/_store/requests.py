@@ -1,0 +1,111 @@
+"""Requests to the scripts and their replies. No I/O."""
+
+import os
+import socket
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Generic, Protocol, TypeVar
+
+from pydantic_core import from_json, to_json
+
+from guard._errors import GuardError, RunNotFound, RunStopped, TurnBusy, TurnDone
+from guard._models.records import Event
+from guard._store import state as stored
+from guard._store.keys import PARTS
+from guard._store.scripts import script
+
+T = TypeVar("T")
+Reply = dict[str, Any]
+
+_KEY_COUNT = b"%d" % len(PARTS)
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+@cache
+def this_process() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=this_process.cache_clear)
+
+
+class UnguardedTurn(Protocol):
+    number: int
+    _refusal: Exception | None
+
+
+class Request(Generic[T]):
+    """One call of a script, encoded once, so that a resend is the very same bytes."""
+
+    may_wait = False
+    """Under `on_unavailable="allow"`, whether the caller can go on before Redis has heard it."""
+    sender: UnguardedTurn | None = None
+    """The unguarded turn that makes the call, whose number and fate are known only once Redis is back."""
+    reply: Reply | None = None
+    """The latest, even if the caller could not be told it."""
+
+    def __init__(
+        self,
+        name: str,
+        run_id: str,
+        keys: tuple[bytes, ...],
+        fields: dict[str, Any],
+        read: Callable[[Reply], T],
+    ) -> None:
+        self.name, self.run_id, self.keys, self.fields, self.read = name, run_id, keys, fields, read
+        self.script = script(name)
+        self.lane: str = fields["lane"]
+        self.body = to_json(fields)
+        self.events: list[Event] = []
+
+    def recast(self, name: str, **changes: object) -> None:
+        self.script, self.body = script(name), to_json(self.fields | changes)
+
+    def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
+        head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
+        return (*head, _KEY_COUNT, *self.keys, self.body)
+
+    def decode(self, raw: bytes | int) -> Reply:
+        """Read a reply, and keep the events that it brings: a resend's reply will have none."""
+        reply = self.reply = parsed_reply(raw)
+        if "events" in reply:
+            labels = from_json(reply["labels"])
+            self.events += [stored.event(event, self.run_id, labels) for event in reply["events"]]
+        return reply
+
+    def result(self, reply: Reply) -> T:
+        match reply["status"]:
+            case "turn" | "ok" | "verdict":
+                return self.read(reply)
+            case "stopped":
+                raise RunStopped(self.run_id, stored.verdict(reply["state"]))
+            case "not_found":
+                raise RunNotFound(self.run_id)
+            case "busy":
+                raise TurnBusy(self.run_id, self.lane, reply["number"], reply["retry_after_ms"] / 1000)
+            case "done":
+                facts = reply.get("checkpoint"), "finished" in reply, reply["handed_off"]
+                raise TurnDone(self.run_id, self.lane, reply["number"], *facts)
+            case "refused":
+                raise ValueError(reply["message"])
+        raise GuardError(
+            f"run {self.run_id!r} is stored in format {reply['format']}, "
+            "which is newer than this worker: upgrade turnguard"
+        )
+
+
+def parsed_reply(raw: bytes | int) -> Reply:
+    """A first attempt that is told nothing else gets just its turn's number."""
+    return {"status": "turn", "number": raw, "attempt": 1} if isinstance(raw, int) else from_json(raw)
+
+
+def has_unconfirmed_verdict(reply: Reply) -> bool:
+    return "state" in reply and "verdict_unconfirmed" in reply["state"]
+
+
+def nothing(reply: Reply) -> None:
+    """The result of a call that returns none."""

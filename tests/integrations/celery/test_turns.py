@@ -1,0 +1,131 @@
+import pytest
+from celery import Celery, chord
+
+from guard import Guard, RunNotFound, RunStopped
+from guard.integrations.celery import TurnTask, wait_for_verdict
+from tests.integrations.celery.site import body
+from tests.support.servers import wait_until
+
+
+def test_each_turn_runs_once_and_is_given_the_last_checkpoint(site):
+    run = site.run()
+    verdict = site.plain.start(run, 4).wait(30)
+    assert (str(verdict), verdict.turns, verdict.tokens, verdict.checkpoint) == ("completed", 4, 40, "4.1")
+    assert [seen["checkpoint"] for seen in site.bodies(run)] == [None, "1.1", "2.1", "3.1"]
+
+
+def test_a_stall_is_reminded_and_stopped(site):
+    run = site.run()
+    assert str(site.retrying.start(run, None).wait(30)) == "stuck/no_progress"
+    assert [seen["number"] for seen in site.bodies(run) if seen["reminder"]] == [4, 6, 9]
+
+
+def test_lanes_that_reserve_never_overshoot(site):
+    run = site.run(max_tokens=55)
+    for lane in "abc":
+        site.reserving.start(run, 100, {"1": "0.2", "2": "0.2"}, lane=lane)
+    assert str(wait_for_verdict(run, 30)) == "budget_exhausted/tokens"
+    wait_until(site.is_idle, "the queue to empty")
+    assert run.snapshot().tokens == 50
+
+
+@pytest.mark.parametrize(
+    ("task", "fault"), [("retrying", "raise"), ("plain", "retry"), ("retrying", "retry")]
+)
+def test_a_retry_is_charged_and_each_turn_has_its_own_count(site, task, fault):
+    run = site.run()
+    verdict = (
+        getattr(site, task).start(run, 2, {"1.1": f"charge {fault}", "1.2": fault, "2.1": fault}).wait(30)
+    )
+    assert (str(verdict), verdict.turns, verdict.tokens, verdict.provider_retries) == ("completed", 2, 30, 3)
+    assert [seen["retries"] for seen in site.bodies(run)] == [0, 1, 2, 0, 1]
+
+
+def test_a_retry_releases_the_lease(site):
+    run = site.run()
+    assert str(site.long_leased.start(run, 1, {"1.1": "retry"}).wait(30)) == "completed"
+
+
+def test_a_retry_may_change_the_arguments(site):
+    verdict = site.plain.start(site.run(), 9, {"2.1": "retry-as-last"}).wait(30)
+    assert (str(verdict), verdict.turns) == ("completed", 2)
+
+
+def test_retries_exhaust_their_budget(site):
+    run = site.run(max_provider_retries=1)
+    assert str(site.plain.start(run, 1, {"1": "retry"}).wait(30)) == "budget_exhausted/provider_retries"
+
+
+@pytest.mark.parametrize(
+    ("task", "fault", "note", "tokens", "retries"),
+    [
+        ("plain", "charge raise", "KeyError", 10, 0),
+        ("retrying", "raise", "KeyError", 0, 2),
+        ("plain", "ignore", "Ignore", 0, 0),
+        ("plain", "no-ending", "TypeError", 0, 0),
+        ("plain", "long-checkpoint", "ValueError", 10, 0),
+    ],
+)
+def test_a_body_that_fails_for_good_fails_the_run(site, task, fault, note, tokens, retries):
+    verdict = getattr(site, task).start(site.run(), 2, {"1": fault}).wait(30)
+    assert (str(verdict), verdict.note) == ("failed", note)
+    assert (verdict.tokens, verdict.provider_retries) == (tokens, retries)
+
+
+def test_a_stop_in_a_body_is_not_retried_and_arrives_typed(site):
+    run = site.run(max_tokens=5)
+    with pytest.raises(RunStopped) as stop:
+        site.retrying.delay(run.id, run.snapshot().epoch, "main", 1, 2, {"1": "charge"}).get(timeout=30)
+    assert stop.value.verdict == run.snapshot().verdict
+    assert (site.attempts(run), run.snapshot().provider_retries) == ([(1, 1)], 0)
+
+
+def test_a_late_task_does_not_revive_a_run(site):
+    with pytest.raises(RunNotFound):
+        site.retrying.delay("expired", "epoch", "main", 1, 2).get(timeout=30)
+
+
+def test_a_late_task_stays_out_of_a_new_run_of_the_same_id(site):
+    run = site.run()
+    with pytest.raises(RunNotFound):
+        site.retrying.delay(run.id, "an earlier epoch", "main", 7, 7).get(timeout=30)
+    assert run.snapshot().turns == 0
+
+
+def test_a_stop_ends_a_chain_of_ordinary_tasks(site):
+    run, task = site.run(max_turns=2), site.ordinary
+    with pytest.raises(RunStopped) as stop:
+        (task.s(run.id) | task.s() | task.s() | task.s()).delay().get(timeout=30)
+    assert str(stop.value.verdict) == "budget_exhausted/turns"
+    assert site.bodies(run) == [{"retries": 0}] * 3
+
+
+def test_a_chord_of_ordinary_tasks_shares_a_run(site):
+    run, task = site.run(), site.ordinary
+    chord([task.s(run.id, lane) for lane in "abc"], task.si(run.id), app=site.app).delay().get(timeout=30)
+    assert (run.snapshot().tokens, sorted(run.snapshot().lanes)) == (40, ["a", "b", "c", "main"])
+
+
+def test_the_wait_times_out(site):
+    with pytest.raises(TimeoutError, match="no verdict"):
+        wait_for_verdict(site.run(), 0.1)
+
+
+def test_start_refuses_bad_arguments_in_the_producer(site):
+    with pytest.raises(TypeError, match="turns"):
+        site.plain.start(site.run())
+    with pytest.raises(ValueError, match="lane"):
+        site.plain.start(site.run(), 1, lane="")
+    with pytest.raises(RunNotFound):
+        site.plain.start(site.guard.run("never started"), 1)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"guard": None}, {"lease": 0}, {"reserve": 100}, {"acks_late": False}, {"expires": 60}],
+    ids=str,
+)
+def test_a_bad_option_is_refused_by_name(option):
+    options = {"guard": Guard.from_url("memory://"), "shared": False, "lazy": False, **option}
+    with pytest.raises((TypeError, ValueError), match=next(iter(option))):
+        Celery(set_as_current=False).task(body, base=TurnTask, **options)

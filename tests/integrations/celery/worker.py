@@ -1,0 +1,7 @@
+"""What the tests' workers load."""
+
+import os
+
+from tests.integrations.celery.site import Site
+
+app = Site(os.environ["GUARD_URL"], os.environ["BROKER_URL"]).app
