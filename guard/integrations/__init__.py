@@ -1,5 +1,5 @@
-"""Celery, the agent frameworks and observability, one module each. This package imports none of them."""
+"""Connects the guard to Celery, agent frameworks and telemetry. Each library loads only with its module."""
 
-from guard.integrations._scope import guarded
+from guard.integrations._core import guarded
 
 __all__ = ["guarded"]

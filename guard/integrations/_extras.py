@@ -1,4 +1,4 @@
-"""A missing optional dependency, named by the extra that brings it."""
+"""Explains which extra to install when an optional dependency is missing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Add the name of the extra to a `ModuleNotFoundError` that the block raises."""
     try:
         yield
     except ModuleNotFoundError as error:

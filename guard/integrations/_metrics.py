@@ -1,4 +1,4 @@
-"""The counters that events give, the same for OpenTelemetry and Prometheus."""
+"""Defines the counters that OpenTelemetry and Prometheus share, and what each event adds to them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -34,7 +34,10 @@ def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
 
 
 def increments(event: Event, labels: Sequence[str]) -> Iterator[tuple[Metric, dict[str, str], float]]:
-    """Run ids, lanes and tool names are unbounded, and so are never dimensions."""
+    """Yield each counter that the event adds to, with its dimensions and the amount.
+
+    Run ids, lanes and tool names are unbounded, so they are never dimensions.
+    """
     for metric, values, amount in _counts(event):
         chosen = {name: event.labels.get(name, "") for name in labels}
         yield metric, dict(zip(metric.dimensions, values, strict=True)) | chosen, amount

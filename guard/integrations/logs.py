@@ -1,4 +1,4 @@
-"""Events as standard log records: `Guard.from_url(url, on_event=log_event)`."""
+"""Writes events as standard log records: `Guard.from_url(url, on_event=log_event)`."""
 
 import logging
 

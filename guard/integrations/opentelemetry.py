@@ -1,4 +1,4 @@
-"""Events as OpenTelemetry span events and counters: `Guard.from_url(url, on_event=Telemetry())`."""
+"""Reports events to OpenTelemetry: `Guard.from_url(url, on_event=Telemetry())`."""
 
 from collections.abc import Sequence
 

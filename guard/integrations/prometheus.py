@@ -1,4 +1,4 @@
-"""Events as Prometheus counters: `Guard.from_url(url, on_event=Metrics())`."""
+"""Counts events for Prometheus: `Guard.from_url(url, on_event=Metrics())`."""
 
 import os
 from collections.abc import Sequence
@@ -37,7 +37,8 @@ class Metrics:
 
     def __init__(self, labels: Sequence[str] = (), registry: CollectorRegistry = REGISTRY) -> None:
         self._labels, self._registry, self._pid = checked_labels(labels), registry, os.getpid()
-        self._is_shared = getattr(values.ValueClass, "_multiprocess", False)  # as chosen at its import
+        # The library chooses its mode as it is imported, so the environment may no longer show it.
+        self._is_multiprocess = values.ValueClass is not values.MutexValue
         self._counters = {
             metric: Counter(
                 f"turnguard_{metric.name}",
@@ -53,7 +54,7 @@ class Metrics:
                     counter.labels(*dimensions)
 
     def __call__(self, event: Event) -> None:
-        if not self._is_shared and os.getpid() != self._pid:
+        if not self._is_multiprocess and os.getpid() != self._pid:
             raise RuntimeError(
                 "a forked worker's counts would be lost: set PROMETHEUS_MULTIPROC_DIR before it starts"
             )
@@ -64,7 +65,7 @@ class Metrics:
     def serve(self, port: int, address: str = "127.0.0.1") -> WSGIServer:
         """Serve the counts of this process and its children from a thread. Call it once, in the parent."""
         registry = self._registry
-        if self._is_shared:
+        if self._is_multiprocess:
             registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         return start_http_server(port, address, registry)[0]

@@ -8,10 +8,19 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from guard import AsyncGuard, Guard, GuardError, Policy, RunStopped, ToolResult, is_reminder
+from guard.integrations._core import (
+    Admission,
+    Bill,
+    HistoryTail,
+    Scope,
+    TokenCounts,
+    TurnDriver,
+    UsageTracker,
+    current_scope,
+    inside_tool,
+    make_mark,
+)
 from guard.integrations._extras import needs_extra
-from guard.integrations._meter import Counts, Meter
-from guard.integrations._scope import Scope, current_scope, inside_tool
-from guard.integrations._steward import Admission, Bill, History, Steward, mark
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
@@ -38,33 +47,33 @@ _CODES = {
     "denied": "denied",
     "interrupted": "interrupted",
 }
-_callers_meter: ContextVar[Meter | None] = ContextVar("turnguard_meter", default=None)
+_callers_tracker: ContextVar[UsageTracker | None] = ContextVar("turnguard_tracker", default=None)
 
 
 class _Note(TypedDict):
-    """Kept in a response's metadata, so that any process can go on from the messages alone."""
+    """Travels in a response's metadata, so that any process can go on from the messages alone."""
 
     run_id: str
     lane: str
     mark: str
     raised: list[str]
-    """The calls that raised, as a hook may pass the exception off as a result."""
+    """These calls raised, as a hook may pass the exception off as a result."""
     attached: list[str]
-    """The calls whose `ToolReturn.content` follows them, looking like a person's message."""
+    """These calls are followed by their `ToolReturn.content`, which looks like a person's message."""
 
 
 class GuardCapability(AbstractCapability[Any]):
     """One instance serves any number of runs. A stop reaches the caller as `RunStopped`."""
 
-    _meter: Meter
+    _tracker: UsageTracker
 
     def __init__(self, guard: AsyncGuard | Guard, policy: Policy | None = None) -> None:
-        self._steward = Steward(guard, policy)
+        self._driver = TurnDriver(guard, policy)
         # The rest belongs to one invocation, and is set only on the copy that `for_run` makes.
         self._scope = Scope()
         self._messages: Sequence[ModelMessage] = ()
         self._note: _Note | None = None
-        self._history = History()
+        self._history = HistoryTail()
         self._admission: Admission | None = None
         self._is_awaiting_reply = self._has_answered = False
         self._resumed: Admission | None = None
@@ -75,7 +84,7 @@ class GuardCapability(AbstractCapability[Any]):
         return None
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Innermost, to see each reply and each exception before another capability replaces it."""
+        """Run innermost, to see each reply and exception before another capability replaces it."""
         return CapabilityOrdering(position="innermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> "GuardCapability":
@@ -85,26 +94,26 @@ class GuardCapability(AbstractCapability[Any]):
         return own
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
-        self._meter = Meter.join(ctx.usage, _counts)
+        self._tracker = UsageTracker.join(ctx.usage, _counts)
         try:
             result: AgentRunResult[Any] = await handler()
             return result
         finally:
             try:
-                await self._catch_up()
+                await self._charge_unseen_usage()
             except RunStopped:
                 if not self._has_answered:  # or else another capability has spent after the answer was judged
                     raise
             finally:
-                self._meter.leave()
-                if caller := _callers_meter.get():
-                    caller.expect(self._meter)
+                self._tracker.leave()
+                if caller := _callers_tracker.get():
+                    caller.expect(self._tracker)
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
         self._raise_guard_error()
-        await self._catch_up()
+        await self._charge_unseen_usage()
         self._history = _history(ctx.messages, self._note)  # before a history processor drops any of it
         response: ModelResponse = await handler(request_context)
         return response
@@ -116,8 +125,8 @@ class GuardCapability(AbstractCapability[Any]):
         if response and _history(ctx.messages, self._note).is_steered:  # enqueued messages are in by now
             history = history._replace(is_steered=True)
         known_id = self._note["run_id"] if self._note else None
-        admission = await self._steward.awaited(
-            self._steward.before_model, self._scope, known_id, history, not self._admission
+        admission = await self._driver.call_async(
+            self._driver.before_model, self._scope, known_id, history, not self._admission
         )
         self._admission, self._messages, self._is_awaiting_reply = admission, ctx.messages, True
         said = [part.content for part in parts if isinstance(part, UserPromptPart)]
@@ -138,10 +147,10 @@ class GuardCapability(AbstractCapability[Any]):
         run_id = note["run_id"] if note else self._scope.run_id
         if run_id is None:
             return await handler(args)
-        outer = _callers_meter.set(self._meter)
+        outer = _callers_tracker.set(self._tracker)
         try:
             if note and (ctx.tool_call_approved or not self._admission):
-                await self._steward.awaited(self._steward.check, run_id)
+                await self._driver.call_async(self._driver.raise_if_stopped, run_id)
                 self._resumed = self._resumed or Admission(run_id, note["lane"])
             with inside_tool(run_id):
                 result = await handler(args)
@@ -149,7 +158,7 @@ class GuardCapability(AbstractCapability[Any]):
             self._error = error
             raise
         finally:
-            _callers_meter.reset(outer)
+            _callers_tracker.reset(outer)
             self._raise_guard_error()
         if note and isinstance(result, ToolReturn) and result.content:
             note["attached"].append(call.tool_call_id)
@@ -173,13 +182,13 @@ class GuardCapability(AbstractCapability[Any]):
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         self._raise_guard_error()
-        await self._catch_up()
+        await self._charge_unseen_usage()
         is_compaction = self._is_awaiting_reply and result.output is None
-        steward, note = self._steward, self._note
+        driver, note = self._driver, self._note
         if note and isinstance(result.output, DeferredToolRequests):
-            await steward.awaited(steward.pause, note["run_id"], note["lane"])
+            await driver.call_async(driver.pause, note["run_id"], note["lane"])
         elif note and not is_compaction:
-            await steward.awaited(steward.finish, note["run_id"], note["lane"], note["mark"])
+            await driver.call_async(driver.finish, note["run_id"], note["lane"], note["mark"])
             self._has_answered = True
         return result
 
@@ -187,36 +196,39 @@ class GuardCapability(AbstractCapability[Any]):
         admission = self._admission
         assert admission, "a reply to a request that was never admitted"
         ids = [response.timestamp.isoformat(), *(call.tool_call_id for call in response.tool_calls)]
-        name = mark(len(self._messages), ids)
+        name = make_mark(len(self._messages), ids)
         self._note = _Note(run_id=admission.run_id, lane=admission.lane, mark=name, raised=[], attached=[])
         response.metadata = {**(response.metadata or {}), _KEY: self._note}
         self._is_awaiting_reply = False
-        self._steward.keep(admission, name)
-        self._meter.count(counts := _counts(response.usage))
+        self._driver.remember_turn(admission, name)
+        self._tracker.mark_charged(counts := _counts(response.usage))
         if (usage := counts.usage()) and response.usage.cost == 0:  # free, which is not unknown
             usage = replace(usage, cost=0)
-        await self._catch_up((usage, [response.model_name or ""]))
+        await self._charge_unseen_usage((usage, [response.model_name or ""]))
 
-    async def _catch_up(self, *bills: Bill) -> None:
-        """No hook sees the replies of a sub-agent given `ctx.usage`, or those that a fallback rejects."""
+    async def _charge_unseen_usage(self, *bills: Bill) -> None:
+        """Charge the given bills, and any usage that no hook has seen.
+
+        That is the replies of a sub-agent that was given `ctx.usage`, and those that a fallback rejects.
+        """
         payer = self._admission or self._resumed
-        if payer and (growth := self._meter.take_growth()):
+        if payer and (growth := self._tracker.take_uncharged()):
             bills += ((growth, [""]),)  # Pydantic AI has priced it, if anyone can
         if bills:
             try:
-                await self._steward.awaited(self._steward.charge, payer, *bills)
+                await self._driver.call_async(self._driver.charge, payer, *bills)
             except GuardError as error:
                 self._error = error
                 raise
 
     def _raise_guard_error(self) -> None:
-        """Another capability may have turned it into a tool's result, or into an answer."""
+        """Raise the guard's last error again, as another capability may have swallowed it."""
         if self._error:
             raise self._error
 
 
 def _tail(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | None, list[ModelRequestPart]]:
-    """The last response, and the parts that follow it."""
+    """Return the last response and the parts that follow it."""
     parts: list[ModelRequestPart] = []
     for message in reversed(messages):
         if isinstance(message, ModelResponse):
@@ -226,7 +238,10 @@ def _tail(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | None, list[
 
 
 def _inherited_note(messages: Sequence[ModelMessage], scope: Scope) -> _Note | None:
-    """`None` if the messages are another run's or lane's, as when a tool hands its own to a sub-agent."""
+    """Return the last response's note, unless the messages belong to another run or lane.
+
+    They do when a tool hands its own messages to a sub-agent.
+    """
     response, _ = _tail(messages)
     note: _Note | None = (response.metadata or {}).get(_KEY) if response else None
     if note is None or note["lane"] != scope.lane or note["run_id"] == scope.parent_id:
@@ -234,9 +249,9 @@ def _inherited_note(messages: Sequence[ModelMessage], scope: Scope) -> _Note | N
     return note if scope.run_id in (None, note["run_id"]) else None
 
 
-def _history(messages: Sequence[ModelMessage], note: _Note | None) -> History:
+def _history(messages: Sequence[ModelMessage], note: _Note | None) -> HistoryTail:
     if note is None:
-        return History()
+        return HistoryTail()
     response, parts = _tail(messages)
     arguments = {call.tool_call_id: call.args for call in response.tool_calls} if response else {}
     said = deque(p.content for p in parts if isinstance(p, UserPromptPart) and not is_reminder(p.content))
@@ -248,9 +263,9 @@ def _history(messages: Sequence[ModelMessage], note: _Note | None) -> History:
             failed = part.outcome != "success" or call_id in note["raised"]
             error = _CODES.get(part.retry.cause if part.retry else part.outcome, failed)
             results.append(ToolResult(part.tool_name, arguments.get(call_id), result, error))
-    return History(note["mark"], results, is_steered=bool(said))
+    return HistoryTail(note["mark"], results, is_steered=bool(said))
 
 
-def _counts(usage: RequestUsage | RunUsage) -> Counts:
+def _counts(usage: RequestUsage | RunUsage) -> TokenCounts:
     cached = usage.cache_read_tokens, usage.cache_write_tokens
-    return Counts(usage.input_tokens, usage.output_tokens, *cached, usage.cost or 0)
+    return TokenCounts(usage.input_tokens, usage.output_tokens, *cached, usage.cost or 0)

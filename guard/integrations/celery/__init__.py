@@ -1,4 +1,4 @@
-"""Agent runs on Celery, one task a turn."""
+"""Runs agents on Celery, with one task for each turn."""
 
 from guard.integrations._extras import needs_extra
 

@@ -1,7 +1,7 @@
-"""One delivery of a turn's message: begin under a lease, work, end, publish the next turn, record that.
+"""Handles one delivery of a turn's message.
 
-The rule behind every branch: a message is acknowledged only once the lane is over, or another message
-carries it on.
+It begins the turn under a lease, runs the body, ends the turn, publishes the next one and records that. A
+message is acknowledged only once the lane is over, or another message carries it on.
 """
 
 import logging
@@ -17,13 +17,13 @@ from kombu.exceptions import OperationalError
 from guard import GuardError, GuardUnavailable, Run, RunNotFound, RunStopped, Turn, TurnBusy, TurnDone, Usage
 from guard.integrations.celery._endings import End, Finish
 from guard.integrations.celery._options import TaskWithOptions
-from guard.integrations.celery._patience import persist
+from guard.integrations.celery._retrying import retry_on
 from guard.limits import check_seconds
 
 T = TypeVar("T")
 
 RESENT = "turnguard_resent"
-"""The header of a message that stands in for a lost one, and so trusts no recorded hand-off."""
+"""This header marks a message that stands in for a lost one, and so trusts no recorded hand-off."""
 
 # A busy turn is often free long before its lease would lapse.
 BUSY_SECONDS = 0.1, 2.0
@@ -72,8 +72,8 @@ class Delivery:
             )
         except GuardUnavailable as error:
             # It may have been applied, and a new `begin` would have to wait for its lease to lapse.
-            turn: Turn = self._persist(error.retry)
-        self._persist(turn.renew)  # the lease may have gone to another attempt meanwhile
+            turn: Turn = self._resend_in_outage(error.retry)
+        self._resend_in_outage(turn.renew)  # the lease may have gone to another attempt meanwhile
         return turn
 
     def _attempt(self, turn: Turn) -> End | Finish:
@@ -105,21 +105,21 @@ class Delivery:
 
     def _close(self, close: Callable[[], object]) -> None:
         try:
-            self._persist(close)
+            self._resend_in_outage(close)
         except SoftTimeLimitExceeded:  # the body kept to its time; it is Redis that is slow
-            self._persist(close)
+            self._resend_in_outage(close)
 
     def _settle(self, turn: Turn, error: Exception) -> None:
         """Close an attempt that raised. Each call also carries any usage that Redis has not confirmed."""
         if isinstance(error, Retry | Reject) and getattr(error, "requeue", True):
             if isinstance(error, Retry) or isinstance(error.__cause__, Reject):  # a retry, published or not
                 _charge(turn, retries=1)
-            self._persist(turn.release)
+            self._resend_in_outage(turn.release)
         elif isinstance(error, (OperationalError, *self.task.postpone_for)):
-            self._persist(turn.release)
+            self._resend_in_outage(turn.release)
             self._postpone(min(turn.attempt**2, LONGEST_POSTPONEMENT), error)
         else:
-            self._persist(partial(self._fail, turn, error))
+            self._resend_in_outage(partial(self._fail, turn, error))
 
     def _fail(self, turn: Turn, error: Exception) -> None:
         turn.renew()  # raises if the run has its verdict, or the turn is no longer this attempt's to fail
@@ -132,19 +132,19 @@ class Delivery:
             self.run.hand_off(self.number, lane=self.lane)
 
     def _postpone(self, seconds: float, cause: Exception, level: int = logging.WARNING) -> NoReturn:
-        """Unlike `Task.retry`, this leaves the count of retries as it is."""
+        """Publish this message again for later. Unlike `Task.retry`, this counts no retry."""
         log.log(level, "turn %d of %r is put off for %g s: %r", self.number, self.run, seconds, cause)
         self._publish(self.task.signature_from_request(countdown=seconds).apply_async)
         raise Ignore
 
     def _publish(self, send: Callable[[], object]) -> None:
         try:
-            persist(send, Exception, self.task.patience)
+            retry_on(send, Exception, self.task.patience)
         except Exception as error:
             raise Reject(error, requeue=True) from error
 
-    def _persist(self, call: Callable[[], T]) -> T:
-        return persist(call, GuardUnavailable, self.task.patience)
+    def _resend_in_outage(self, call: Callable[[], T]) -> T:
+        return retry_on(call, GuardUnavailable, self.task.patience)
 
 
 def _charge(turn: Turn, usage: Usage | None = None, retries: int = 0) -> None:

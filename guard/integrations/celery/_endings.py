@@ -1,4 +1,4 @@
-"""What the body of a turn returns."""
+"""Defines what the body of a turn returns."""
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass

@@ -1,4 +1,4 @@
-"""The base class of any task that calls the guard."""
+"""Defines the base class of any task that calls the guard."""
 
 import sys
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ else:
 
 
 class GuardedTask(AnyTask):
-    """For an ordinary task that calls the guard: a stop is never retried, and is logged as expected."""
+    """Lets an ordinary task call the guard: a stop is never retried, and is logged as expected."""
 
     throws: tuple[type[Exception], ...] = (RunStopped,)
 

@@ -1,8 +1,8 @@
-"""The options of a turn's task, checked when it is made."""
+"""Declares the options of a `TurnTask`, and checks them when the task is made."""
 
 from guard import Guard, GuardUnavailable, TurnBusy, Usage
 from guard.integrations.celery._guarded_task import GuardedTask
-from guard.integrations.celery._renewer import Renewer
+from guard.integrations.celery._renewer import LeaseRenewer
 from guard.limits import check_seconds
 
 # With any other value than the class's own, Celery drops a message whose turn has not been handed on.
@@ -10,17 +10,17 @@ _FIXED = ("acks_late", "reject_on_worker_lost", "retry_on_worker_lost", "acks_on
 
 
 class TaskWithOptions(GuardedTask):
-    """Its attributes are options of `app.task`."""
+    """Holds the options of a `TurnTask`. Each attribute can be given to `app.task`."""
 
     guard: Guard
     lease: float = 60
-    """Seconds for which a dead worker keeps its turn. A live one renews the lease."""
+    """A dead worker keeps its turn for this many seconds. A live one renews the lease."""
     reserve: Usage | None = None
-    """Budget to hold for each attempt."""
+    """This much budget is held for each attempt."""
     patience: float = 600
-    """Seconds to keep resending one call to Redis or the broker before the message is put back."""
+    """A call to Redis or the broker is resent for this many seconds before the message is put back."""
     postpone_for: tuple[type[Exception], ...] = ()
-    """Errors of the body that mean "try later", at no charge and without using up `max_retries`."""
+    """These errors of the body mean "try later", at no charge and without using up `max_retries`."""
 
     acks_late = reject_on_worker_lost = True
     retry_on_worker_lost = acks_on_timeout = False
@@ -39,4 +39,4 @@ class TaskWithOptions(GuardedTask):
             if getattr(self, name) != (needed := getattr(TaskWithOptions, name)):
                 raise ValueError(f"task {self.name} would lose runs unless {name} is {needed}")
         self.postpone_for = (GuardUnavailable, TurnBusy, *self.postpone_for)
-        self.renewer = Renewer(self.lease)
+        self.renewer = LeaseRenewer(self.lease)

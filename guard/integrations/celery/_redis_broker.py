@@ -7,7 +7,7 @@ from celery.bootsteps import StartStopStep
 
 
 class RedisBrokerRepairs(StartStopStep):
-    """A step of a worker's consumer. It starts anew with each connection, and leaves other brokers alone."""
+    """Patches a worker's consumer each time it connects to a Redis broker. Other brokers are left alone."""
 
     requires = ("celery.worker.consumer.tasks:Tasks",)
     _timer: Any = None

@@ -11,8 +11,8 @@ from guard import GuardError, Turn
 log = logging.getLogger("guard.celery")
 
 
-class Renewer:
-    """One thread for all the turns of a task in this process, so a short turn costs no thread and no call."""
+class LeaseRenewer:
+    """Renews the leases of a task's turns from one thread, so a short turn costs no thread and no call."""
 
     def __init__(self, lease: float) -> None:
         self._interval = lease / 4

@@ -1,5 +1,7 @@
-"""The base class of a task that is one turn of an agent."""
+"""Defines the base class of a task that is one turn of an agent."""
 
+import inspect
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -9,16 +11,29 @@ from celery.exceptions import Reject
 from guard import Run, limits
 from guard.integrations.celery._delivery import RESENT, Delivery
 from guard.integrations.celery._options import TaskWithOptions
-from guard.integrations.celery._patience import persist
 from guard.integrations.celery._redis_broker import RedisBrokerRepairs
+from guard.integrations.celery._retrying import retry_on
 from guard.integrations.celery._waiting import Started
+
+if sys.version_info >= (3, 14):  # a body's annotations may name types that are imported only for checking
+    from annotationlib import Format
+
+    signature = partial(inspect.signature, annotation_format=Format.STRING)
+else:
+    signature = inspect.signature
 
 
 class TurnTask(TaskWithOptions):
-    """One task a turn. The body takes a `Turn` and the arguments of `start`, and returns `End` or `Finish`.
+    """Runs each turn of an agent as one task.
 
-    `app.task` takes the options `guard`, `lease`, `reserve`, `patience` and `postpone_for` for it.
+    The body takes a `Turn` and the arguments of `start`, and returns `End` or `Finish`. `app.task` takes the
+    options `guard`, `lease`, `reserve`, `patience` and `postpone_for` for it.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Read before `autoretry_for` wraps `run`, and not unwrapped: a decorator may supply arguments.
+        self._body_signature = signature(self.run, follow_wrapped=False)
 
     @classmethod
     def on_bound(cls, app: Any) -> None:
@@ -35,10 +50,16 @@ class TurnTask(TaskWithOptions):
             raise RuntimeError(f"task {self.name} needs a worker, and cannot run under task_always_eager")
         # Otherwise a bad lane would fail in a worker, out of the producer's sight.
         limits.checked_text("lane", lane, limits.ID_BYTES)
-        self.__header__(None, *args, **kwargs)  # type: ignore[attr-defined]
+        self._check_arguments(args, kwargs)
         publish = partial(self._publish_current, run, lane, args, kwargs)
         publish()
         return Started(run, publish)
+
+    def _check_arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        try:
+            self._body_signature.bind(None, *args, **kwargs)  # `None` stands for the turn
+        except TypeError as error:
+            raise TypeError(f"task {self.name}: {error}") from None
 
     def _publish_current(self, run: Run, lane: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         snapshot = run.snapshot()
@@ -65,6 +86,6 @@ class TurnTask(TaskWithOptions):
         if args is not None:
             args = (*(self.request.args or ())[:4], *args)
         try:
-            return persist(partial(super()._retry, args, *arguments, **options), Reject, self.patience)
+            return retry_on(partial(super()._retry, args, *arguments, **options), Reject, self.patience)
         except Reject as unpublished:  # Celery would drop the message
             raise Reject(str(unpublished), requeue=True) from unpublished

@@ -1,4 +1,4 @@
-"""The producer's wait for a verdict."""
+"""Lets a producer wait for a run's verdict."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kombu.exceptions import OperationalError
 
 from guard import GuardUnavailable, Run, Snapshot, Verdict
-from guard.integrations.celery._patience import tries
+from guard.integrations.celery._retrying import backoff
 from guard.limits import check_seconds
 
 log = logging.getLogger("guard.celery")
@@ -21,13 +21,13 @@ def wait_for_verdict(run: Run, timeout: float) -> Verdict:
 
 @dataclass(frozen=True)
 class Started:
-    """A lane whose task has been published."""
+    """Stands for a lane whose task has been published."""
 
     run: Run
     _resend: Callable[[], object]
 
     def wait(self, timeout: float, *, resend_after: float = 900) -> Verdict:
-        """Like `wait_for_verdict`, and makes up for a message that the broker has lost.
+        """Wait as `wait_for_verdict` does, and make up for a message that the broker has lost.
 
         The lane's task is published again when no worker has called for `resend_after` seconds. The default
         outlasts Celery's longest default backoff, which a second message would cut short.
@@ -48,7 +48,7 @@ class Started:
 
 def _watch(run: Run, timeout: float) -> Iterator[Snapshot]:
     check_seconds("timeout", timeout, may_be_zero=True)
-    for _ in tries(timeout):
+    for _ in backoff(timeout):
         try:
             outage = None
             yield run.snapshot()

@@ -6,16 +6,22 @@ from typing import Any, NamedTuple
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, UsageMetadata
 
 from guard import ToolResult, Usage, is_reminder
-from guard.integrations._meter import Counts
-from guard.integrations._scope import Scope, current_scope
-from guard.integrations._steward import Admission, Bill, History, mark
+from guard.integrations._core import (
+    Admission,
+    Bill,
+    HistoryTail,
+    Scope,
+    TokenCounts,
+    current_scope,
+    make_mark,
+)
 
 STAMP = "turnguard"
-"""The key in a response's metadata, which is checkpointed with it and never sent to a provider."""
+"""This key of a response's metadata is checkpointed with it, and never sent to a provider."""
 
 
 def tail(messages: Sequence[BaseMessage]) -> tuple[AIMessage, Sequence[BaseMessage]]:
-    """The last response, empty if there is none, and the messages after it."""
+    """Return the last response, which is empty if there is none, and the messages after it."""
     for index in reversed(range(len(messages))):
         if isinstance(reply := messages[index], AIMessage):
             return reply, messages[index + 1 :]
@@ -27,7 +33,7 @@ def add_stamp(
 ) -> str:
     """Stamp the reply among a model call's `messages`, and return its mark."""
     reply, rest = tail(messages)
-    name = mark(position, [reply.id or "", *(call["id"] or "" for call in reply.tool_calls)])
+    name = make_mark(position, [reply.id or "", *(call["id"] or "" for call in reply.tool_calls)])
     stamp: dict[str, Any] = {"run": admission.run_id, "lane": admission.lane, "mark": name}
     if rest and not is_structured:
         stamp["refused"] = list(_outcomes(rest))  # structured output that did not fit its schema
@@ -39,14 +45,15 @@ def stamp_of(reply: AIMessage) -> dict[str, Any] | None:
     return reply.response_metadata.get(STAMP)
 
 
-def situation(messages: Sequence[BaseMessage]) -> tuple[Scope, str | None, History]:
+def read_history(messages: Sequence[BaseMessage]) -> tuple[Scope, str | None, HistoryTail]:
+    """Return the scope of the next model call, the run that the messages were in, and their tail."""
     scope, (reply, rest) = current_scope(), tail(messages)
     stamp = stamp_of(reply)
     if not stamp or (scope.run_id and (scope.run_id, scope.lane) != (stamp["run"], stamp["lane"])):
-        return scope, None, History()
+        return scope, None, HistoryTail()
     is_steered = any(isinstance(each, HumanMessage) and not is_reminder(each.content) for each in rest)
     results = list(_results(reply, _outcomes(rest), stamp.get("refused", ())))
-    return scope._replace(lane=stamp["lane"]), stamp["run"], History(stamp["mark"], results, is_steered)
+    return scope._replace(lane=stamp["lane"]), stamp["run"], HistoryTail(stamp["mark"], results, is_steered)
 
 
 def _outcomes(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMessage]:
@@ -65,7 +72,7 @@ def _results(
 
 
 def _code(tool: str, outcome: ToolMessage) -> str | None:
-    """LangChain tells its own refusals from a tool's errors by their wording alone."""
+    """Return a result's error code. Only the wording tells LangChain's refusals from a tool's errors."""
     if outcome.status != "error":
         return None
     if outcome.text.startswith(f"Error: {tool} is not a valid tool"):
@@ -75,14 +82,14 @@ def _code(tool: str, outcome: ToolMessage) -> str | None:
     return "tool_error"
 
 
-class Receipt(NamedTuple):
-    """All that is kept of a reply while it waits to be charged. Only then is its usage checked."""
+class ReplyUsage(NamedTuple):
+    """Holds a reply's usage and model until it is charged. Only then is the usage validated."""
 
     usage: UsageMetadata | None
     model: str
 
     @classmethod
-    def of(cls, reply: AIMessage) -> "Receipt":
+    def of(cls, reply: AIMessage) -> "ReplyUsage":
         metadata = reply.response_metadata
         return cls(reply.usage_metadata, metadata.get("model_name") or metadata.get("model") or "")
 
@@ -91,7 +98,7 @@ class Receipt(NamedTuple):
 
 
 def _spent(usage: UsageMetadata | None) -> Usage | None:
-    """LangChain names cached tokens by tier or by lifetime."""
+    """Convert LangChain's usage, which names cached tokens by tier or by lifetime."""
     if not usage:
         return None
     if usage.get("total_cost") == 0:  # how it marks a reply from its own cache
@@ -99,11 +106,11 @@ def _spent(usage: UsageMetadata | None) -> Usage | None:
     details: dict[str, Any] = {kind: n for kind, n in (usage.get("input_token_details") or {}).items() if n}
     read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
     written = details.get("cache_creation") or sum(n for k, n in details.items() if k.startswith("ephemeral"))
-    return Counts(usage["input_tokens"], usage["output_tokens"], read, written).usage()
+    return TokenCounts(usage["input_tokens"], usage["output_tokens"], read, written).usage()
 
 
-def answered(messages: Sequence[BaseMessage]) -> tuple[str, str, str] | None:
-    """The run, lane and mark to finish, unless the agent ended without an answer from its model or a tool."""
+def turn_to_finish(messages: Sequence[BaseMessage]) -> tuple[str, str, str] | None:
+    """Return the run, lane and mark of the answer, or `None` if the agent ended without one."""
     reply, rest = tail(messages)
     stamp = stamp_of(reply)
     if not stamp or (reply.invalid_tool_calls and not reply.tool_calls):

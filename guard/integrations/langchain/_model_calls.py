@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from uuid import UUID
 from weakref import WeakValueDictionary
 
-from guard.integrations.langchain._messages import Receipt
+from guard.integrations.langchain._messages import ReplyUsage
 
-DEEPEST = 8
+MAX_DEPTH = 8
 
 
 @dataclass
@@ -24,12 +24,12 @@ _open: WeakValueDictionary[UUID, _Call] = WeakValueDictionary()  # a cancelled c
 def start_call(call_id: UUID) -> None:
     latest = _latest.get()
     outer = [call for call in [latest, *latest.outer] if call.id in _open] if latest else []
-    _open[call_id] = call = _Call(call_id, outer[:DEEPEST])
+    _open[call_id] = call = _Call(call_id, outer[:MAX_DEPTH])
     _latest.set(call)
 
 
-def end_call(call_id: UUID, replies: list[Receipt]) -> list[Receipt]:
-    """The replies to charge: none if their usage is that of a call made within this one, or of them all."""
+def end_call(call_id: UUID, replies: list[ReplyUsage]) -> list[ReplyUsage]:
+    """Return the replies to charge, which are none if they only repeat the usage of inner calls."""
     if not (call := _open.pop(call_id, None)):
         return replies
     usages = [reply.usage for reply in replies if reply.usage]

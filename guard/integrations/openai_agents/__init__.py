@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK: use a `GuardedRunner` in place of its `Runner`."""
+"""Guards the OpenAI Agents SDK: use a `GuardedRunner` in place of its `Runner`."""
 
 from guard.integrations._extras import needs_extra
 

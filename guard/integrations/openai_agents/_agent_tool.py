@@ -8,22 +8,24 @@ from typing import Any
 
 from agents import Agent
 
-from guard.integrations._scope import Scope
-from guard.integrations._steward import Admission, Steward
+from guard.integrations._core import Admission, Scope, TurnDriver
 from guard.integrations.openai_agents._billing import Account, handoff_agents
-from guard.integrations.openai_agents._memo import Memo
+from guard.integrations.openai_agents._notes import HistoryNotes
 
 
 class AgentTool:
-    def __init__(self, steward: Steward, scope: Scope, account: Account) -> None:
-        self._steward, self._scope, self.account = steward, scope, account
+    def __init__(self, driver: TurnDriver, scope: Scope, account: Account) -> None:
+        self._driver, self._scope, self.account = driver, scope, account
         self._agent: Agent[Any] | None = None
-        self.memo = Memo()
+        self.notes = HistoryNotes()
         self._admission: Admission | None = None
         self._seen: Sequence[Any] = ()
 
     def is_own(self, agent: Agent[Any], items: list[Any]) -> bool:
-        """False for an agent that this one uses as a tool, and after a handoff has rewritten the history."""
+        """Say whether a model call continues this agent's history.
+
+        It does not if it comes from an agent that this one uses as a tool, or a handoff rewrote the history.
+        """
         if not self._agent:
             return True
         known = len(self._seen)
@@ -31,22 +33,22 @@ class AgentTool:
         return is_next and len(items) > known and items[:known] == self._seen
 
     async def admit(self, agent: Agent[Any], items: list[Any]) -> list[Any]:
-        """The input with its reminders."""
-        steward, memo, known = self._steward, self.memo, len(self._seen)
+        """Admit a model call, and return its input with the reminders."""
+        driver, notes, known = self._driver, self.notes, len(self._seen)
         if self._admission:
-            failures = memo.failures
-            steward.keep(self._admission, memo.note_response(items[known:]))
-            memo.failures = failures
+            failures = notes.failures
+            driver.remember_turn(self._admission, notes.note_response(items[known:]))
+            notes.failures = failures
         self._agent, self._seen = agent, list(items)
-        self._admission = await steward.awaited(
-            steward.before_model, self._scope, None, memo.read(items), False
+        self._admission = await driver.call_async(
+            driver.before_model, self._scope, None, notes.read(items), False
         )
-        memo.failures = {}
-        memo.note_reminder(items, self._admission.reminder)
-        return memo.reminded(items)
+        notes.failures = {}
+        notes.note_reminder(items, self._admission.reminder)
+        return notes.with_reminders(items)
 
     async def finish(self) -> None:
-        """It has answered or failed. Under a stall warning, either stops the run."""
+        """Finish the lane once the agent has answered or failed. Under a stall warning, the run stops."""
         if admission := self._admission:
-            self._steward.keep(admission, None)
-            await self._steward.awaited(self._steward.finish, admission.run_id, admission.lane, None)
+            self._driver.remember_turn(admission, None)
+            await self._driver.call_async(self._driver.finish, admission.run_id, admission.lane, None)

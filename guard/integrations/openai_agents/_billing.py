@@ -12,19 +12,18 @@ from agents.tool_context import ToolContext
 from agents.usage import RequestUsage
 
 from guard import Usage
-from guard.integrations._meter import Counts, Meter
-from guard.integrations._steward import Bill
+from guard.integrations._core import Bill, TokenCounts, UsageTracker
 
 
 class Account:
-    """A running total of the SDK's, with the models that may be adding to it."""
+    """Pairs one of the SDK's running totals with the models that may be adding to it."""
 
     def __init__(self, total: agents.Usage, agent: Agent[Any], config: RunConfig) -> None:
-        self._total, self.meter = total, Meter.join(total, counts)
+        self._total, self.tracker = total, UsageTracker.join(total, counts)
         self.restart(agent, config)
 
     def restart(self, agent: Agent[Any], config: RunConfig) -> None:
-        """Until a call is seen, any model that this agent can reach may be the one that spends."""
+        """Forget the calls seen so far. Until the next, any model that the agent can reach may spend."""
         self._root = agent, config
         self._running: set[str] = set()
 
@@ -36,18 +35,21 @@ class Account:
 
     def for_tool(self, context: ToolContext[Any], tool: Any, config: RunConfig) -> "Account":
         """Gives one call of an agent used as a tool a total of its own, which adds to this one."""
-        context.usage = _Branch(context.usage, self.meter)
+        context.usage = _ChildUsage(context.usage, self.tracker)
         return Account(context.usage, *_agent_of(tool, config))
 
     def take_bills(self) -> list[Bill]:
-        if not (usage := self.meter.take_growth()):
+        if not (usage := self.tracker.take_uncharged()):
             return []
         models = self._running or _reachable_models(*self._root)
         return [(part, models) for part in _by_request(usage, self._total)]
 
 
 def _by_request(usage: Usage, total: agents.Usage) -> list[Usage]:
-    """The latest requests, if they add up to `usage`: as one, they would have the price of a long prompt."""
+    """Split `usage` into the latest requests, if they add up to it.
+
+    Charged as one, they would have the price of a long prompt.
+    """
     parts, left = [], usage.tokens
     for entry in reversed(total.request_usage_entries):
         if left <= 0:
@@ -58,13 +60,15 @@ def _by_request(usage: Usage, total: agents.Usage) -> list[Usage]:
     return [usage] if left else parts[::-1]
 
 
-class _Branch(agents.Usage):
-    def __init__(self, trunk: agents.Usage, meter: Meter) -> None:
-        super().__init__(**{field.name: copy(getattr(trunk, field.name)) for field in fields(trunk)})
+class _ChildUsage(agents.Usage):
+    """Keeps a total of its own, and passes each addition on to its parent's total."""
+
+    def __init__(self, parent: agents.Usage, tracker: UsageTracker) -> None:
+        super().__init__(**{field.name: copy(getattr(parent, field.name)) for field in fields(parent)})
 
         def pass_on(more: agents.Usage) -> None:  # a function, which the SDK's deep copies don't follow
-            meter.count(counts(more))
-            trunk.add(more)
+            tracker.mark_charged(counts(more))
+            parent.add(more)
 
         self._pass_on = pass_on
 
@@ -73,9 +77,9 @@ class _Branch(agents.Usage):
         self._pass_on(other)
 
 
-def counts(usage: agents.Usage | RequestUsage) -> Counts:
+def counts(usage: agents.Usage | RequestUsage) -> TokenCounts:
     details = usage.input_tokens_details
-    return Counts(
+    return TokenCounts(
         usage.input_tokens, usage.output_tokens, details.cached_tokens, details.cache_write_tokens or 0
     )
 

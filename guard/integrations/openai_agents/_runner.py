@@ -1,4 +1,4 @@
-"""The SDK's three ways to run an agent, each with one `Invocation` attached."""
+"""Wraps the SDK's three ways to run an agent, attaching an `Invocation` to each."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,7 +8,7 @@ from typing import Any
 from agents import Agent, Runner, RunResult, RunResultStreaming, RunState, StreamEvent, TResponseInputItem
 
 from guard import AsyncGuard, Guard, Policy
-from guard.integrations._steward import Steward
+from guard.integrations._core import TurnDriver
 from guard.integrations.openai_agents._invocation import Invocation
 
 Input = str | list[TResponseInputItem] | RunState[Any]
@@ -18,17 +18,17 @@ class GuardedRunner:
     """Takes the arguments of `agents.Runner`, but `max_turns` defaults to `None`: the policy has one."""
 
     def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None = None) -> None:
-        self._steward = Steward(guard, policy)
+        self._driver = TurnDriver(guard, policy)
 
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
-        invocation = Invocation(self._steward, starting_agent, input, options)
+        invocation = Invocation(self._driver, starting_agent, input, options)
         if run_id := invocation.run_to_check():
-            await self._steward.awaited(self._steward.check, run_id)
+            await self._driver.call_async(self._driver.raise_if_stopped, run_id)
         try:
             with invocation.running():
                 result = await Runner.run(starting_agent, input, **invocation.options)
         except BaseException:
-            await self._steward.awaited(invocation.close)
+            await self._driver.call_async(invocation.close)
             raise
         invocation.attach(result)
         await invocation.settle(result)
@@ -40,7 +40,7 @@ class GuardedRunner:
             with invocation.running():
                 result = Runner.run_sync(starting_agent, input, **invocation.options)
         except BaseException:
-            self._steward.blocking(invocation.close)
+            self._driver.call_blocking(invocation.close)
             raise
         invocation.attach(result)
         # The SDK keeps this loop open for its sessions; `asyncio.run` would unset it.
@@ -48,7 +48,7 @@ class GuardedRunner:
         return result
 
     def run_streamed(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResultStreaming:
-        """The guard's errors come from `stream_events()`, and the answer is judged as that ends."""
+        """Start a stream. Its `stream_events()` raises the guard's errors, and judges the answer last."""
         invocation = self._checked(starting_agent, input, options)
         with invocation.running():
             result = Runner.run_streamed(starting_agent, input, **invocation.options)
@@ -62,7 +62,7 @@ class GuardedRunner:
                         async for event in events:
                             yield event
             except BaseException:
-                await self._steward.awaited(invocation.close)
+                await self._driver.call_async(invocation.close)
                 raise
             await invocation.settle(result)
 
@@ -70,8 +70,11 @@ class GuardedRunner:
         return result
 
     def _checked(self, agent: Agent[Any], input: Input, options: dict[str, Any]) -> Invocation:
-        """Blocks even for a stream, which starts as soon as its event loop is free."""
-        invocation = Invocation(self._steward, agent, input, options)
+        """Make the invocation, and raise if its run has ended.
+
+        This blocks even for a stream, which starts as soon as its event loop is free.
+        """
+        invocation = Invocation(self._driver, agent, input, options)
         if run_id := invocation.run_to_check():
-            self._steward.blocking(self._steward.check, run_id)
+            self._driver.call_blocking(self._driver.raise_if_stopped, run_id)
         return invocation

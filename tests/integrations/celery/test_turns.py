@@ -1,3 +1,5 @@
+from functools import wraps
+
 import pytest
 from celery import Celery, chord
 
@@ -118,6 +120,27 @@ def test_start_refuses_bad_arguments_in_the_producer(site):
         site.plain.start(site.run(), 1, lane="")
     with pytest.raises(RunNotFound):
         site.plain.start(site.guard.run("never started"), 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"autoretry_for": (KeyError,)}], ids=str)
+def test_start_checks_arguments_against_the_body_as_it_was_decorated(options):
+    def with_client(function):
+        @wraps(function)
+        def wrapper(turn, question):
+            return function(turn, "client", question)
+
+        return wrapper
+
+    guard = Guard.from_url("memory://")
+    with Celery(broker="memory://", set_as_current=False) as app:
+
+        @app.task(base=TurnTask, guard=guard, shared=False, name="ask", **options)
+        @with_client
+        def ask(turn, client, question): ...
+
+        assert ask.start(guard.start("r"), "Why?").run.id == "r"
+        with pytest.raises(TypeError, match="task ask: too many"):
+            ask.start(guard.run("r"), "client", "Why?")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Sitting out an outage."""
+"""Repeats a call, with growing pauses, until an outage is over."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def tries(seconds: float) -> Iterator[None]:
+def backoff(seconds: float) -> Iterator[None]:
     """Yield at once, and then after growing pauses until `seconds` have passed."""
     deadline, pause = time.monotonic() + seconds, 0.02
     yield
@@ -17,9 +17,9 @@ def tries(seconds: float) -> Iterator[None]:
         yield
 
 
-def persist(call: Callable[[], T], despite: type[Exception], seconds: float) -> T:
+def retry_on(call: Callable[[], T], despite: type[Exception], seconds: float) -> T:
     """Repeat `call` while it raises `despite`. After `seconds`, that error is raised."""
-    for _ in tries(seconds):
+    for _ in backoff(seconds):
         try:
             return call()
         except despite as error:

@@ -1,4 +1,4 @@
-"""How a caller names the run, its labels and the lane of an agent's invocation, in any framework."""
+"""Lets a caller name the run, labels and lane of an agent's invocation, in any framework."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Scope(NamedTuple):
-    """With no `run_id`, the invocation is a run of its own."""
+    """Says where an invocation belongs. With no `run_id`, it is a run of its own."""
 
     run_id: str | None = None
     labels: Mapping[str, str] | None = None
@@ -50,9 +50,10 @@ def guarded(
 
 @contextmanager
 def inside_tool(run_id: str | Callable[[], str | None]) -> Iterator[None]:
-    """An agent that a tool invokes must not take its caller's lane, where its answer would end the run.
+    """Mark the block as a tool of the given run, so that an agent invoked there gets a fresh scope.
 
-    A function gives the id later, for a block that is entered before the run has one.
+    In its caller's lane, that agent's answer would end the run. `run_id` may be a function, for a block that
+    is entered before the run has an id.
     """
     with _entered(Scope(find_parent=run_id if callable(run_id) else lambda: run_id)):
         yield

@@ -1,4 +1,4 @@
-"""What the guard keeps beside the SDK's history, and how it reads that history's tail."""
+"""Keeps the guard's notes beside the SDK's history, and reads that history's tail."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -9,15 +9,18 @@ from agents.tool import default_tool_error_function
 from pydantic import BaseModel
 
 from guard import ToolResult, is_reminder
-from guard.integrations._steward import History, mark
+from guard.integrations._core import HistoryTail, make_mark
 
 # A `RunState` has no field for extensions. Its tool-use table is saved whole, and unknown keys are ignored.
 STATE_KEY = "turnguard:memo"
 HIDDEN_FAILURE = default_tool_error_function(RunContextWrapper(None), Exception())
 
 
-class Memo(BaseModel):
-    """`mark`, `calls` and `failures` are about the model's last response; the last two by call id."""
+class HistoryNotes(BaseModel):
+    """Holds what the guard must know beyond the SDK's items. Its fields are saved in a `RunState`.
+
+    `mark`, `calls` and `failures` describe the model's last response. The last two are keyed by call id.
+    """
 
     run_id: str | None = None
     is_named: bool = False
@@ -27,10 +30,10 @@ class Memo(BaseModel):
     calls: dict[str, tuple[str, Any]] = {}
     failures: dict[str, tuple[str, str]] = {}
     reminders: dict[int, tuple[str | None, str]] = {}
-    """By position in the history: the id of the call before it, and the text."""
+    """This maps a position in the history to the id of the call before it and the reminder's text."""
 
     @classmethod
-    def load(cls, state: RunState[Any]) -> "Memo":
+    def load(cls, state: RunState[Any]) -> "HistoryNotes":
         saved = state.get_tool_use_tracker_snapshot().get(STATE_KEY)
         return cls.model_validate_json(saved[0]) if saved else cls()
 
@@ -43,7 +46,7 @@ class Memo(BaseModel):
         self.calls = {item["call_id"]: _call(item) for item in items if _is_call(item)}
         self.failures = {}
         self.responses += 1
-        self.mark = mark(self.responses, list(self.calls) or [item.get("id") for item in items])
+        self.mark = make_mark(self.responses, list(self.calls) or [item.get("id") for item in items])
         return self.mark
 
     def note_failure(self, failure: ToolErrorFormatterArgs[Any]) -> None:
@@ -55,12 +58,12 @@ class Memo(BaseModel):
         self.failures[failure.call_id] = code or failure.kind, blake2b(cause, digest_size=8).hexdigest()
 
     def lane_of(self, call_id: str) -> str:
-        """For an agent used as a tool. Calls of it that run at the same time get a lane each."""
+        """Return the lane of an agent used as a tool. Calls that run at the same time get one each."""
         tool = self.calls[call_id][0]
         place = [each for each, (name, _) in self.calls.items() if name == tool].index(call_id)
         return f"{self.lane}/{tool}" + (f"#{place + 1}" if place else "")
 
-    def read(self, items: Sequence[Any]) -> History:
+    def read(self, items: Sequence[Any]) -> HistoryTail:
         start = len(items)
         while start and (_is_output(items[start - 1]) or _is_prompt(items[start - 1])):
             start -= 1
@@ -71,10 +74,10 @@ class Memo(BaseModel):
         results = [self._result(call_id, outputs[call_id]) for call_id in self.calls if call_id in outputs]
         # A handoff's filter may cut the history back to an old question, which is no new direction.
         is_cut = bool(self.calls) and not outputs
-        return History(self.mark, results, not is_cut and any(map(_is_steering, tail)))
+        return HistoryTail(self.mark, results, not is_cut and any(map(_is_steering, tail)))
 
     def _adopt_response(self, items: Sequence[Any], end: int) -> None:
-        """A plain list of items came without a memo."""
+        """Rebuild the notes on the last response, for a plain list of items that came without them."""
         start = end
         while start and not (_is_output(items[start - 1]) or _is_prompt(items[start - 1])):
             start -= 1
@@ -91,22 +94,22 @@ class Memo(BaseModel):
         return ToolResult(tool, arguments, output)
 
     def note_reminder(self, items: Sequence[Any], reminder: str | None) -> list[Any]:
-        """The items that this adds to the history: none if a call that is made again already has it."""
-        self.reminders = self._standing(items)
+        """Record a reminder, and return the items that it adds: none if a repeated call already has it."""
+        self.reminders = self._reminders_in_place(items)
         if not reminder:
             return []
         before = self.reminders.get(len(items))
         self.reminders[len(items)] = _call_before(items, len(items)), reminder
         return [] if before == self.reminders[len(items)] else [_message(reminder)]
 
-    def reminded(self, items: Sequence[Any]) -> list[Any]:
-        """The history with each reminder so far, unless it was rewritten where that one stood."""
+    def with_reminders(self, items: Sequence[Any]) -> list[Any]:
+        """Return the history with each reminder so far, unless it was rewritten where that one stood."""
         sent = list(items)
-        for position, (_, text) in reversed(self._standing(items).items()):
+        for position, (_, text) in reversed(self._reminders_in_place(items).items()):
             sent.insert(position, _message(text))
         return sent
 
-    def _standing(self, items: Sequence[Any]) -> dict[int, tuple[str | None, str]]:
+    def _reminders_in_place(self, items: Sequence[Any]) -> dict[int, tuple[str | None, str]]:
         return {
             position: kept
             for position, kept in sorted(self.reminders.items())

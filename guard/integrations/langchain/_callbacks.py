@@ -12,38 +12,43 @@ from weakref import WeakValueDictionary
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, UsageMetadata
 from langchain_core.outputs import LLMResult
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphInterrupt
 
 from guard import GuardError, Outcome, RunStopped
-from guard.integrations._scope import current_scope
-from guard.integrations._steward import Admission, Steward
-from guard.integrations.langchain._messages import Receipt
+from guard.integrations._core import Admission, TurnDriver, current_scope
+from guard.integrations.langchain._messages import ReplyUsage
 from guard.integrations.langchain._model_calls import end_call, start_call
+
+# Only this tag tells a node from what runs inside it, which inherits the node's metadata.
+NODE_TAG = "graph:step:"
 
 
 @dataclass
 class Invocation:
-    """One call of a guarded agent."""
+    """Holds the state of one call of a guarded agent."""
 
-    steward: Steward
-    place: tuple[str, str] | None = None
-    """The run and lane to pause if it is interrupted."""
+    driver: TurnDriver
+    run_and_lane: tuple[str, str] | None = None
+    """This lane is paused if the invocation is interrupted."""
     admission: Admission | None = None
-    is_unanswered: bool = False
+    is_awaiting_reply: bool = False
     has_waited: bool = False
     """`admission` is the turn of an earlier invocation, whose tools this one runs."""
     seen: list[UsageMetadata | None] = field(default_factory=list)
-    """The usage of each model call that has ended since the turn began."""
+    """This holds the usage of each model call that has ended since the turn began."""
     error: GuardError | None = None
-    """Kept to be raised again, as retry middleware turns any exception into prose."""
+    """The error is kept to be raised again, as retry middleware turns any exception into prose."""
 
-    async def charge(self, *replies: Receipt) -> None:
-        """Keeps any error for the next hook: raised inside a model call, it would get that call retried."""
+    async def charge(self, *replies: ReplyUsage) -> None:
+        """Charge the replies, and keep any error for the next hook.
+
+        Raised inside a model call, the error would get that call retried.
+        """
         assert self.admission, "a charge before any turn was admitted"
         try:
-            await self.steward.charge(self.admission, *map(Receipt.bill, replies))
+            await self.driver.charge(self.admission, *map(ReplyUsage.bill, replies))
         except GuardError as error:
             self.error = error
 
@@ -58,13 +63,13 @@ class Invocation:
 
 @dataclass(slots=True, weakref_slot=True)
 class _Span:
-    """A graph, node, tool or other runnable that is running."""
+    """Stands for a graph, node, tool or other runnable that is running."""
 
     parent: "_Span | None"
     is_node: bool = False
     invocation: Invocation | None = None
-    replies: list[Receipt] = field(default_factory=list)
-    """Of model calls within it that had no turn to be charged to."""
+    replies: list[ReplyUsage] = field(default_factory=list)
+    """These come from model calls within the span that had no turn to be charged to."""
 
     def outwards(self) -> Iterator["_Span"]:
         span: _Span | None = self
@@ -73,7 +78,7 @@ class _Span:
             span = span.parent
 
     def is_in_graph(self) -> bool:
-        """Only there can a turn follow, so only there are `replies` kept."""
+        """Say whether this is inside a graph. Only there can a turn follow and pay for `replies`."""
         return any(span.is_node for span in self.outwards())
 
     def payer(self) -> Invocation | None:
@@ -81,33 +86,38 @@ class _Span:
         return next((each for each in found if each and each.admission), None)
 
 
-Work = tuple[Steward, Callable[..., Coroutine[Any, Any, None]], tuple[Any, ...]]
+Work = tuple[TurnDriver, Callable[..., Coroutine[Any, Any, None]], tuple[Any, ...]]
 
 
-def _callback(find_work: Callable[..., Work | None]) -> Any:
-    """Given a coroutine, blocking LangChain would hide its errors and unset the thread's event loop."""
+def _blocking_or_async(find_work: Callable[..., Work | None]) -> Any:
+    """Make a callback that is async under an event loop and blocking elsewhere.
+
+    Given a coroutine, blocking LangChain would hide its errors and unset the thread's event loop.
+    """
 
     def blocking(*arguments: Any, **named: Any) -> None:
         if work := find_work(*arguments, **named):
-            steward, call, given = work
-            steward.blocking(call, *given)
+            driver, call, given = work
+            driver.call_blocking(call, *given)
 
     async def awaited(*arguments: Any, **named: Any) -> None:
         if work := find_work(*arguments, **named):
-            steward, call, given = work
-            await steward.awaited(call, *given)
+            driver, call, given = work
+            await driver.call_async(call, *given)
 
-    def fitting(watcher: object) -> Callable[..., Any]:
+    def for_this_thread(handler: object) -> Callable[..., Any]:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            return MethodType(blocking, watcher)
-        return MethodType(awaited, watcher)
+            return MethodType(blocking, handler)
+        return MethodType(awaited, handler)
 
-    return property(fitting)
+    return property(for_this_thread)
 
 
-class Watcher(BaseCallbackHandler):
+class GuardCallbacks(BaseCallbackHandler):
+    """Follows every LangChain call in the process, to charge each model call to its guarded agent."""
+
     run_inline = raise_error = True
     ignore_custom_event = True
 
@@ -116,14 +126,14 @@ class Watcher(BaseCallbackHandler):
         # A cancelled retriever never ends, so each only borrows its caller's span.
         self._retrievers: WeakValueDictionary[UUID | None, _Span] = WeakValueDictionary()
 
-    def invocation(self, steward: Steward) -> Invocation:
-        """That of the graph whose node is running."""
+    def invocation(self, driver: TurnDriver) -> Invocation:
+        """Return the invocation of the graph whose node is running."""
         graph = self._up_to_graph()[-1]
-        graph.invocation = graph.invocation or Invocation(steward)
+        graph.invocation = graph.invocation or Invocation(driver)
         return graph.invocation
 
-    def take_replies(self) -> list[Receipt]:
-        """Those that this graph has had before its first turn."""
+    def take_replies(self) -> list[ReplyUsage]:
+        """Remove and return the replies that this graph had before its first turn."""
         taken = []
         for span in self._up_to_graph():
             replies, span.replies = span.replies, []
@@ -135,9 +145,13 @@ class Watcher(BaseCallbackHandler):
         return spans[: next((depth + 2 for depth, span in enumerate(spans) if span.is_node), 1)]
 
     def _caller(self, parent_run_id: UUID | None = None) -> _Span | None:
-        """A call with callbacks of its own names no parent, but is still made in its caller's context."""
-        callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-        return self._span(parent_run_id) or self._span(getattr(callbacks, "parent_run_id", None))
+        """Return the span that made a call.
+
+        A call with callbacks of its own names no parent, but is still made in its caller's context.
+        """
+        if parent := self._span(parent_run_id):
+            return parent
+        return self._span(getattr(ensure_config().get("callbacks"), "parent_run_id", None))
 
     def _span(self, run_id: UUID | None) -> _Span | None:
         return self._spans.get(run_id) or self._retrievers.get(run_id)
@@ -150,7 +164,7 @@ class Watcher(BaseCallbackHandler):
         tags: Sequence[object] | None = None,
         **__: Any,
     ) -> None:
-        is_node = any(str(tag).startswith("graph:step:") for tag in tags or ())
+        is_node = any(str(tag).startswith(NODE_TAG) for tag in tags or ())
         self._spans[run_id] = _Span(self._caller(parent_run_id), is_node)
 
     def _end(self, *_: Any, run_id: UUID, **__: Any) -> None:
@@ -169,13 +183,13 @@ class Watcher(BaseCallbackHandler):
 
     on_retriever_error = on_retriever_end
 
-    @_callback
+    @_blocking_or_async
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> Work | None:
         node = self._spans.get(run_id)
         self._end(run_id=run_id)
         invocation = node.parent.invocation if node and node.parent else None
-        if invocation and invocation.place and isinstance(error, GraphInterrupt):
-            return invocation.steward, invocation.steward.pause, invocation.place
+        if invocation and invocation.run_and_lane and isinstance(error, GraphInterrupt):
+            return invocation.driver, invocation.driver.pause, invocation.run_and_lane
         return None
 
     def on_chat_model_start(
@@ -192,13 +206,15 @@ class Watcher(BaseCallbackHandler):
     def on_llm_error(self, *_: Any, run_id: UUID, **__: Any) -> None:
         end_call(run_id, [])
 
-    @_callback
+    @_blocking_or_async
     def on_llm_end(
         self, response: LLMResult, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any
     ) -> Work | None:
         # A call that asks for several choices repeats its usage in each.
         found = [getattr(choices[0], "message", None) for choices in response.generations if choices]
-        replies = [Receipt.of(each) if isinstance(each, AIMessage) else Receipt(None, "") for each in found]
+        replies = [
+            ReplyUsage.of(each) if isinstance(each, AIMessage) else ReplyUsage(None, "") for each in found
+        ]
         unpaid = end_call(run_id, replies)
         if not (caller := self._caller(parent_run_id)):
             return None
@@ -207,8 +223,8 @@ class Watcher(BaseCallbackHandler):
                 caller.replies += unpaid
             return None
         payer.seen += [reply.usage for reply in replies]
-        return payer.steward, payer.charge, tuple(unpaid)
+        return payer.driver, payer.charge, tuple(unpaid)
 
 
-watcher = Watcher()
-register_configure_hook(ContextVar("turnguard_watcher", default=watcher), inheritable=True)
+guard_callbacks = GuardCallbacks()
+register_configure_hook(ContextVar("turnguard_callbacks", default=guard_callbacks), inheritable=True)

@@ -14,7 +14,7 @@ from guard._completion import complete
 T = TypeVar("T")
 
 
-class Bridge:
+class GuardCaller:
     """Runs coroutines that await only this guard. With a blocking guard they never suspend."""
 
     def __init__(self, guard: Guard | AsyncGuard) -> None:
@@ -22,27 +22,30 @@ class Bridge:
             raise TypeError(f"guard must be a Guard or an AsyncGuard, not {type(guard).__name__}")
         self._guard = guard
 
-    def blocking(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+    def call_blocking(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Make the call from blocking code."""
         if isinstance(self._guard, AsyncGuard):
-            return asyncio.run_coroutine_threadsafe(call(*arguments), _spare_loop(os.getpid())).result()
+            return asyncio.run_coroutine_threadsafe(call(*arguments), _background_loop(os.getpid())).result()
         return complete(call(*arguments))
 
-    async def awaited(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+    async def call_async(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Make the call without blocking the event loop."""
         if isinstance(self._guard, AsyncGuard):
             return await call(*arguments)
-        return await asyncio.to_thread(self.blocking, call, *arguments)
+        return await asyncio.to_thread(self.call_blocking, call, *arguments)
 
 
-async def done(result: Any) -> Any:
-    """What a function gives, whether it is blocking or async."""
+async def maybe_await(result: Any) -> Any:
+    """Return the result of a blocking or an async call, awaiting it if need be."""
     return await result if inspect.isawaitable(result) else result
 
 
 @cache
-def _spare_loop(process_id: int) -> asyncio.AbstractEventLoop:
-    """For blocking callers of an `AsyncGuard`, whose connections last only as long as their loop."""
+def _background_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """Return this process's event loop for blocking callers of an `AsyncGuard`.
+
+    The loop is kept, because the guard's connections last only as long as their loop.
+    """
     loop = asyncio.new_event_loop()
     Thread(target=loop.run_forever, name="turnguard", daemon=True).start()
     return loop

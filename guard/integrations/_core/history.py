@@ -1,0 +1,23 @@
+"""Describes the end of a message history in terms that no framework owns."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from guard import ToolResult
+
+
+class HistoryTail(NamedTuple):
+    """Describes what has happened since the model's last response."""
+
+    mark: str | None = None
+    """This names that response. It is `None` if there is none, or it was a final answer."""
+    results: Sequence[ToolResult] = ()
+    """These are the outcomes of its tool calls."""
+    is_steered: bool = False
+    """This is true if a person has written since. The guard's own reminders don't count."""
+
+
+def make_mark(position: int, call_ids: Sequence[str]) -> str:
+    """Return a name for a response, made of its position and its calls, as either alone can recur."""
+    return f"{position}:{blake2b(repr(list(call_ids)).encode(), digest_size=6).hexdigest()}"
