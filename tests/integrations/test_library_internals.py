@@ -1,0 +1,129 @@
+"""Pins what the integrations use of other libraries beyond their public interfaces.
+
+Each library here has an upper bound in pyproject.toml. Run these tests before raising one.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import agents
+import kombu
+import pytest
+import redis
+from kombu.asynchronous.timer import Timer
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRetryMiddleware
+from langchain_core.caches import InMemoryCache
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableLambda
+from langgraph.graph import MessagesState, StateGraph
+
+from guard import Guard
+from guard.integrations.celery._redis_broker import RedisBrokerRepairs
+from guard.integrations.langchain import GuardMiddleware
+from guard.integrations.langchain._callbacks import NODE_TAG
+from guard.integrations.langchain._messages import read_history
+from tests.integrations.frameworks import on_langchain_sync, on_openai_agents
+from tests.integrations.frameworks.on_langchain_sync import Scripted
+from tests.integrations.frameworks.script import Reply, call, playing
+
+QUESTION = {"messages": [("user", "Go.")]}
+
+
+@pytest.fixture
+def consumer(server):
+    """Return what a bootstep sees of a worker that has no event loop."""
+    with kombu.Connection(server.url) as connection:
+        tasks = SimpleNamespace(channel=connection.channel())
+        yield SimpleNamespace(connection=connection, task_consumer=tasks, hub=None, timer=Timer())
+
+
+def test_kombu_raises_attribute_error_on_a_lost_channel_until_it_is_repaired(consumer):
+    channel, unrepaired = consumer.task_consumer.channel, consumer.connection.channel()
+    RedisBrokerRepairs(consumer).start(consumer)
+    consumer.connection.collect()
+    with pytest.raises(AttributeError):
+        unrepaired.qos.restore_by_tag("tag")
+    with pytest.raises(redis.ConnectionError, match="was lost"):
+        channel.qos.restore_by_tag("tag")
+
+
+def test_kombu_restores_unacknowledged_messages_when_the_repairs_timer_asks(consumer):
+    channel = consumer.task_consumer.channel
+    queue = consumer.connection.SimpleQueue("jobs", channel=channel)
+    queue.put("job")
+    queue.get(timeout=10)
+    channel.visibility_timeout, channel.unacked_restore_throttle = -1, 1
+    RedisBrokerRepairs(consumer).start(consumer)
+    assert channel.client.llen("jobs") == 0
+    [scheduled] = consumer.timer.queue
+    scheduled.entry()
+    assert channel.client.llen("jobs") == 1
+
+
+def test_langgraph_tags_a_node_but_not_what_runs_inside_it():
+    is_tagged = {}
+
+    class Recorder(BaseCallbackHandler):
+        def on_chain_start(self, *_, name, tags, **__):
+            is_tagged[name] = any(tag.startswith(NODE_TAG) for tag in tags)
+
+    inner = RunnableLambda(lambda state: state, name="inner")
+    graph = StateGraph(MessagesState).add_node("node", lambda state: inner.invoke(state))
+    graph.set_entry_point("node").compile(name="graph").invoke(QUESTION, {"callbacks": [Recorder()]})
+    assert is_tagged == {"graph": False, "node": True, "inner": False}
+
+
+def test_langgraph_words_its_refusals_of_a_tool_call_as_expected():
+    model = Scripted(play=playing(Reply([call("missing", "a"), ("read", {})])))
+    tools = [on_langchain_sync.tool("read", on_langchain_sync.read)]
+    agent = create_agent(model, tools, middleware=[GuardMiddleware(Guard.from_url("memory://"))])
+    *_, history = read_history(agent.invoke(QUESTION)["messages"][:-1])
+    assert [result.error for result in history.results] == ["unknown_tool", "invalid_arguments"]
+
+
+def test_langchain_words_the_end_of_its_retries_as_expected():
+    def fail(seen):
+        raise OSError
+
+    agent = create_agent(Scripted(play=fail), middleware=[ModelRetryMiddleware(max_retries=0)])
+    assert agent.invoke(QUESTION)["messages"][-1].text.startswith("Model call failed after ")
+
+
+def test_langchain_marks_a_reply_from_its_cache_with_a_cost_of_zero():
+    model = Scripted(play=playing(), cache=InMemoryCache())
+    assert [model.invoke("Go.").usage_metadata.get("total_cost") for _ in range(2)] == [None, 0]
+
+
+def test_the_agents_sdk_shows_the_agent_behind_a_tool_or_a_handoff():
+    agent, inherited, own = agents.Agent("inner"), agents.RunConfig(), agents.RunConfig(model="other")
+    plain, configured = agent.as_tool("a", "a"), agent.as_tool("b", "b", run_config=own)
+    assert plain._agent_instance is agents.handoff(agent)._agent_ref() is agent
+    assert plain._resolve_agent_tool_run_config(inherited) is inherited
+    assert configured._resolve_agent_tool_run_config(inherited).model == "other"
+
+
+def test_the_agents_sdk_restores_a_states_agent_usage_and_unknown_tool_use_keys():
+    model = on_openai_agents.Model(playing(Reply([call("deploy", "a")])))
+    agent = agents.Agent("main", model=model, tools=[on_openai_agents.deploy])
+
+    async def saved_and_restored():
+        state = (await agents.Runner.run(agent, "Go.")).to_state()
+        state.set_tool_use_tracker_snapshot({"no agent": ["text"]})
+        return await agents.RunState.from_string(agent, state.to_string())
+
+    state = asyncio.run(saved_and_restored())
+    assert state._current_agent is agent
+    assert state._context.usage.total_tokens == 110
+    assert state.get_tool_use_tracker_snapshot()["no agent"] == ["text"]
+
+
+@pytest.mark.parametrize("is_set_at_import", [False, True])
+def test_prometheus_shows_the_mode_that_it_chose_at_import(is_set_at_import, tmp_path):
+    program = "from prometheus_client import values; print(values.ValueClass is not values.MutexValue)"
+    environment = os.environ | ({"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)} if is_set_at_import else {})
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.strip() == str(is_set_at_import)
