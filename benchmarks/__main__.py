@@ -2,13 +2,14 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import command, fingerprints, turn, wide
-from benchmarks.timing import show
+from benchmarks.timing import Rows, show
 from tests.support.servers import RedisServer
 
 
@@ -16,7 +17,7 @@ def main(wanted: list[str]) -> None:
     with TemporaryDirectory() as name, RedisServer(Path(name) / "redis") as server:
         directory, url = Path(name), server.url
         os.environ["TURNGUARD_URL"] = url  # the Celery app reads it on import, here and in its worker
-        parts = {
+        parts: dict[str, Callable[[], Rows]] = {
             "turn": lambda: chain(
                 turn.against_a_peer(url), turn.blocking(url), turn.contention(url), turn.memory(url)
             ),

@@ -54,11 +54,11 @@ def sizes() -> Rows:
             )
     rows = nested(20_000)["items"]
     others = {
-        "models": partial(fingerprint, [_Row(**row) for row in rows]),
+        "models": partial(fingerprint, [_Row.model_validate(row) for row in rows]),
         "a key omitted": partial(fingerprint, rows, Omissions(frozenset({"score"}), ())),
     }
-    works = {"plain": partial(fingerprint, rows), **others}
-    times = Times({name: repeated(work) for name, work in works.items()}, 10, rounds=15)
+    calls = {"plain": partial(fingerprint, rows), **others}
+    times = Times({name: repeated(call) for name, call in calls.items()}, 10, rounds=15)
     for name in others:
         slower = f"{times.ratio(name, 'plain'):.1f} times as long as plain"
         yield f"nested, 20 KB, {name}", f"{slower}, {times.microseconds(name):,.1f} µs"

@@ -99,7 +99,7 @@ def _inside(client: redis.Redis, work: Work) -> tuple[float, float]:
 
 def _script_microseconds(client: redis.Redis) -> float:
     commands: Any = client.info("commandstats")
-    return commands["cmdstat_evalsha"]["usec_per_call"]
+    return float(commands["cmdstat_evalsha"]["usec_per_call"])
 
 
 def _contend(url: str, is_guard: bool, start_line: Any, reports: Any) -> None:

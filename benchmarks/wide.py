@@ -25,6 +25,12 @@ def _stalling(run: Run) -> Work:
     return work
 
 
+def _replay_file(guard: Guard, path: Path) -> None:
+    for run in read_runs([path]):
+        if isinstance(run, RecordedRun):
+            replay(guard, run)
+
+
 def _against_a_turn(guard: Guard, name: str, work: Work, each: int = 100, units: int = 1) -> tuple[str, str]:
     standard = turns(new_run(guard).begin())
     standard(300)
@@ -83,9 +89,5 @@ def calls(url: str, directory: Path) -> Rows:
             path.write_text(
                 json.dumps({"turns": [{"calls": [{**call, "arguments": n}]} for n in range(length)]})
             )
-            play = repeated(
-                lambda path=path: [
-                    replay(guard, run) for run in read_runs([path]) if isinstance(run, RecordedRun)
-                ]
-            )
+            play = repeated(partial(_replay_file, guard, path))
             yield _against_a_turn(guard, f"a replayed turn, in runs of {length}", play, 400 // length, length)
