@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from guard import Policy, ToolRule
-from tests.support.docs import PAGES, ROOT, blocks
+from tests.support.docs import PAGES, ROOT, blocks, shown_output
 
 DOCUMENTED_URL = "redis://localhost:6379"
 
@@ -13,7 +13,7 @@ DOCUMENTED_URL = "redis://localhost:6379"
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_the_examples_of_a_page_run(page, tmp_path, request):
+def test_the_examples_of_a_page_print_what_it_shows(page, tmp_path, request):
     program = "\n".join(blocks(page, "python"))
     if DOCUMENTED_URL in program:
         program = program.replace(DOCUMENTED_URL, request.getfixturevalue("server").url)
@@ -22,6 +22,7 @@ def test_the_examples_of_a_page_run(page, tmp_path, request):
         [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
     assert ran.returncode == 0, ran.stderr
+    assert ran.stdout == shown_output(page)
 
 
 def test_links_lead_somewhere():
