@@ -1,4 +1,4 @@
-"""No verdict that a caller was told changes. The judge is what the loading processes printed."""
+"""Under failovers, no verdict changes and nothing counts twice, by what the loading processes printed."""
 
 import json
 import os
@@ -64,16 +64,25 @@ def judge(url, rows, title):
     stands = {id: run.verdict.model_dump_json() for id, run in runs.items() if run.verdict}
     changed = [row for row in rows if row[1] == "verdict" and row[2] != stands.get(row[0])]
     total = Counter(row[1] for row in rows)
-    turns = Counter(row[0] for row in rows if row[1] == "turn")
-    tokens = Counter(row[0] for row in rows if row[1] == "usage" for _ in range(TOKENS))
-    lost_turns = (turns - Counter({id: run.turns for id, run in runs.items()})).total()
-    lost_tokens = (tokens - Counter({id: run.tokens for id, run in runs.items()})).total()
+
+    def per_run(kind, each=1):
+        return Counter(row[0] for row in rows if row[1] == kind for _ in range(each))
+
+    turns, tokens = per_run("turn"), per_run("usage", TOKENS)
+    stored_turns = Counter({id: run.turns for id, run in runs.items()})
+    stored_tokens = Counter({id: run.tokens for id, run in runs.items()})
+    lost_turns, lost_tokens = (turns - stored_turns).total(), (tokens - stored_tokens).total()
+    extra_turns = stored_turns - turns - per_run("possible turn")
+    extra_tokens = stored_tokens - tokens - per_run("possible usage", TOKENS)
     print(
         f"\n{title}: {len(runs)} runs, {total['verdict']} verdicts told, {len(changed)} changed, "
         f"{total['refused']} calls refused, {total['not found']} runs not found, "
-        f"{lost_turns} of {turns.total()} turns and {lost_tokens} of {tokens.total()} tokens lost"
+        f"{lost_turns} of {turns.total()} turns and {lost_tokens} of {tokens.total()} tokens lost, "
+        f"{extra_turns.total()} turns and {extra_tokens.total()} tokens counted twice"
     )
     assert changed == []
+    assert not extra_turns, "turns were counted twice"
+    assert not extra_tokens, "tokens were counted twice"
     assert title != "reshard" or lost_turns == lost_tokens == total["not found"] == 0
 
 
