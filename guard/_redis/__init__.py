@@ -1,1 +1,1 @@
-"""Getting a command to the right Redis server and its reply back, in bounded time."""
+"""This package sends a command to the right Redis server and returns its reply, in bounded time."""

@@ -1,4 +1,4 @@
-"""The wire for asyncio."""
+"""This module pools connections to Redis for asyncio code."""
 
 import asyncio
 from collections import defaultdict
@@ -24,6 +24,8 @@ _LATE_SECONDS = 0.005
 
 
 class _AsyncPool:
+    """Holds one event loop's connections to one server, and limits how many are in use."""
+
     def __init__(self) -> None:
         self.idle: list[Any] = []
         self.answers = 0
@@ -40,11 +42,12 @@ class _AsyncPool:
         return connection
 
     def grow(self) -> None:
+        """Allow one more connection, up to `MOST_CONNECTIONS`."""
         if next(self._more, None):
             self.permits.release()
 
     def watch(self, timer: asyncio.Timeout, wait: float, loop: asyncio.AbstractEventLoop) -> None:
-        """Set `timer` only if the reply is late: a timer for each call would cost a tenth of it."""
+        """Set `timer` only if the reply is late, since a timer makes a call a tenth slower."""
         self.in_flight[timer] = loop.time() + wait
         if not self._is_watching:
             self._is_watching = True
@@ -57,6 +60,7 @@ class _AsyncPool:
             timer.reschedule(deadline)
 
     async def queue(self, wait: float) -> None:
+        """Wait for a permit, and raise `PoolBusy` if none comes although Redis is answering others."""
         answers = self.answers
         try:
             async with asyncio.timeout(wait):
@@ -71,7 +75,7 @@ class _AsyncPool:
 
 
 class AsyncConnections:
-    """Keeps connections for each event loop that uses it, as they can't move between loops."""
+    """Keeps separate pools for each event loop, since a connection cannot move between loops."""
 
     def __init__(self) -> None:
         self._loops: dict[asyncio.AbstractEventLoop, tuple[defaultdict[Node, _AsyncPool], object]] = {}
@@ -117,7 +121,10 @@ class AsyncConnections:
         return replies
 
     async def _close_with(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None]:
-        """`asyncio.run` closes suspended generators as it ends: the one hook into a loop's shutdown."""
+        """Close the loop's connections when the loop shuts down.
+
+        This is a generator because asyncio's only shutdown hook is that it closes suspended generators.
+        """
         try:
             yield
         finally:

@@ -1,4 +1,7 @@
-"""The wire for blocking code. Its coroutines never suspend, so `complete` finishes one in a single step."""
+"""This module pools connections to Redis for blocking code.
+
+Its coroutines never suspend, so `complete` finishes each in a single step.
+"""
 
 import os
 import queue
@@ -25,6 +28,8 @@ from guard._redis.connections import (
 
 
 class _BlockingPool:
+    """Holds the connections to one server, and limits how many are in use."""
+
     def __init__(self) -> None:
         self.idle: list[Any] = []
         self.answers = 0
@@ -34,6 +39,7 @@ class _BlockingPool:
             self.permits.put(None)
 
     def grow(self) -> None:
+        """Allow one more connection, up to `MOST_CONNECTIONS`."""
         if next(self._more, None):
             self.permits.put(None)
 
@@ -49,7 +55,7 @@ class _BlockingPool:
 
 
 class BlockingConnections:
-    """Keeps connections that wait the `socket_timeout`; a shorter wait gets a connection for itself."""
+    """Pools connections whose timeout is `socket_timeout`, and opens a temporary one for a shorter wait."""
 
     def __init__(self, socket_timeout: float | None) -> None:
         self._socket_timeout = socket_timeout
@@ -109,8 +115,9 @@ _in_use: WeakSet[BlockingConnections] = WeakSet()
 
 
 def _forget_parents_connections() -> None:
-    for wire in _in_use:
-        wire._pools.clear()
+    """Empty the pools in a forked child, which must not use its parent's sockets."""
+    for connections in _in_use:
+        connections._pools.clear()
 
 
 if hasattr(os, "register_at_fork"):

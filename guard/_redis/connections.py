@@ -1,7 +1,8 @@
-"""What a wire is: the core's only code that touches sockets. All above is written once, as coroutines.
+"""This module defines the interface that the blocking and the asyncio connections share.
 
-redis-py's connections are used without its clients and pools, which resend silently, block for up to a
-minute, fail past 100 callers, and cost more than the round call.
+Only they touch sockets, so the code above them is written once, as coroutines. They use redis-py's
+connections without its clients and pools, which resend silently, block for up to a minute, fail past
+100 callers, and cost more than the round trip.
 """
 
 from collections.abc import Coroutine, Mapping, Sequence
@@ -24,7 +25,7 @@ class PoolBusy(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One server, and the redis-py connection class and settings that reach it."""
+    """Names one server, and holds the redis-py connection class and settings that reach it."""
 
     name: str
     connection_class: Any
@@ -38,15 +39,17 @@ class Node:
 
 
 class Connections(Protocol):
+    """Sends commands and reads their replies, either by blocking or on an event loop."""
+
     async def exchange(self, node: Node, commands: Sequence[Command], wait: float | None) -> list[Any]:
-        """Send commands on one connection, and read a reply to each within `wait`. Raises the first error."""
+        """Send commands on one connection, and return the replies within `wait` or raise the first error."""
 
     async def sleep(self, seconds: float) -> None: ...
 
     async def close(self) -> None: ...
 
     def run(self, call: Coroutine[Any, Any, Any]) -> Any:
-        """Hand a call to this wire's kind of user: as its result, or as something to await."""
+        """Return the result of `call` to blocking code, or `call` itself for asyncio code to await."""
 
 
 def raise_first_error(replies: list[Any]) -> None:

@@ -1,4 +1,4 @@
-"""What an error from Redis means: a passing fault, in words, or one that waiting will not mend."""
+"""This module tells transient Redis errors from permanent ones, and describes each in words."""
 
 from redis import exceptions
 
@@ -25,7 +25,7 @@ _TRANSIENT = {
     ("misconf", "errors writing to"): "cannot save to disk",
     ("noreplicas", "good replicas"): "has too few replicas to accept writes",
     ("busy running",): "is busy with a script",
-    ("masterdown", "dispatcher with master"): "has lost its primary",
+    ("masterdown", "link with master"): "has lost its primary",
     ("clusterdown", "cluster is down", "not served"): "reports that the cluster is down",
     ("tryagain", "rehashing of slot", "non local key"): "is moving this run to another shard",
     ("unblocked",): "is no longer the primary",
@@ -33,11 +33,11 @@ _TRANSIENT = {
 
 
 class TransientFault(exceptions.RedisError):
-    """A passing fault that the guard found itself. Its text follows the server's name."""
+    """Reports a transient fault that the guard found itself, in words that follow the server's name."""
 
 
 def transient_cause(error: Exception, server: str) -> str:
-    """Raises `GuardError` if the fault will not pass."""
+    """Describe a transient error, or raise `GuardError` if the error is permanent."""
     if isinstance(error, TransientFault):
         return str(error)
     text = str(error).lower()

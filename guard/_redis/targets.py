@@ -1,4 +1,4 @@
-"""A topology from a URL, or from the settings of a redis-py client."""
+"""This module builds a topology from a URL, or from the settings of a redis-py client."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -29,6 +29,7 @@ _FIXED = {"protocol": 2, "decode_responses": False, "health_check_interval": 0}
 
 
 def from_url(url: str, *, is_async: bool) -> Topology:
+    """Return the topology that `url` describes, without connecting to it."""
     if not isinstance(url, str):
         raise TypeError(f"url must be a str, not {type(url).__name__}")
     scheme, _, rest = url.strip().partition("://")
@@ -99,7 +100,7 @@ def _memory(is_async: bool) -> Node:
 
 
 def from_client(client: Any, *, is_async: bool) -> tuple[Topology, float | None]:
-    """The client's servers, and its socket timeout."""
+    """Return the topology of the client's servers, and the client's socket timeout."""
     module: Any = redis.asyncio if is_async else redis
     if not isinstance(client, module.Redis | module.RedisCluster):
         raise TypeError(
@@ -142,4 +143,5 @@ def _node(connection_class: Any, settings: Mapping[str, Any]) -> Node:
 
 
 def _ours(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the connection settings that the guard keeps, with those that it fixes."""
     return {name: value for name, value in settings.items() if not name.startswith(_NOT_OURS)} | _FIXED

@@ -1,4 +1,4 @@
-"""Which server has a key: a single one, the primary that Sentinels name, or a shard of a cluster."""
+"""This module finds the server that has a key: a single server, a Sentinel primary or a cluster shard."""
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,12 +19,13 @@ PRIMARY_TRUSTED_SECONDS = 0.5
 
 
 class Topology:
-    """One server. Subclasses look their primaries up, and look again after `invalidate`."""
+    """Routes every key to one server. Subclasses look their primaries up, and again after `invalidate`."""
 
     def __init__(self, node: Node) -> None:
         self.name, self._only = node.name, node
 
     def known(self, key: bytes) -> Node | None:
+        """Return the key's primary without I/O, or `None` if it must be looked up."""
         return self._only
 
     async def locate(self, key: bytes, ask: Ask) -> Node:
@@ -32,47 +33,50 @@ class Topology:
         return self._only
 
     async def primaries(self, ask: Ask) -> list[Node]:
-        """All of them, as they are now."""
+        """Look up every current primary."""
         return [await self.locate(b"", ask)]
 
     async def replicas(self, key: bytes, ask: Ask) -> tuple[Node, int]:
-        """The key's primary, and how many replicas must have a write for it to outlive a failover.
+        """Return the key's primary, and how many replicas must have a write for it to outlive a failover.
 
-        The primary can't tell: a replica that is being promoted has left it already.
+        The primary cannot give that number, since a replica that is being promoted has already left it.
         """
         return self._only, 0
 
     def invalidate(self) -> None:
-        """A server failed or turned us away."""
+        """Mark the known primaries as stale, after a server has failed or redirected a call."""
 
     def node(self, address: Address) -> Node:
+        """Return the node at an address that a redirect or a lookup gave."""
         raise GuardError(f"Redis ({self.name}) is a node of a cluster: use a redis+cluster:// URL")
 
 
 class _Discovered(Topology):
-    """Asks its informants in turn, so that a dead one costs only one try."""
+    """Finds primaries by asking a seed node. A seed that fails goes last, so it costs only one try."""
 
-    def __init__(self, name: str, informants: list[Node], make_node: Callable[[Address], Node]) -> None:
-        self.name, self._informants, self._make_node = name, informants, make_node
+    def __init__(self, name: str, seeds: list[Node], make_node: Callable[[Address], Node]) -> None:
+        self.name, self._seeds, self._make_node = name, seeds, make_node
         self._nodes: dict[Address, Node] = {}
 
     def node(self, address: Address) -> Node:
         return self._nodes.get(address) or self._nodes.setdefault(address, self._make_node(address))
 
-    async def _inquire(self, ask: Ask, *commands: Command) -> tuple[Node, list[Any]]:
-        """One informant's answers, of which the last must name a primary."""
-        informant = self._informants[0]
+    async def _ask_seed(self, ask: Ask, *commands: Command) -> tuple[Node, list[Any]]:
+        """Send commands to the first seed, and return it with its answers. The last must name a primary."""
+        seed = self._seeds[0]
         try:
-            answers = [await ask(informant, command) for command in commands]
+            answers = [await ask(seed, command) for command in commands]
             if not answers[-1]:
                 raise TransientFault(f"knows no primary for the {self.name}")
         except BaseException:
-            self._informants = [*(node for node in self._informants if node is not informant), informant]
+            self._seeds = [*(node for node in self._seeds if node is not seed), seed]
             raise
-        return informant, answers
+        return seed, answers
 
 
 class Sentinels(_Discovered):
+    """Routes every key to the primary that the Sentinels name."""
+
     def __init__(self, service: str, sentinels: list[Node], make_node: Callable[[Address], Node]) -> None:
         super().__init__(f"Sentinel service {service!r}", sentinels, make_node)
         self._service, self._trusted_until = service, 0.0
@@ -91,7 +95,7 @@ class Sentinels(_Discovered):
             return self._primary  # turns go on while Sentinels are away
 
     async def replicas(self, key: bytes, ask: Ask) -> tuple[Node, int]:
-        """Sentinels may promote any healthy replica while the others still follow the old primary."""
+        """Return the primary and the number of its healthy replicas, as Sentinels may promote any of them."""
         primary, (rows,) = await self._look_up(ask, ("SENTINEL", "REPLICAS", self._service))
         replicas = [dict(zip(row[::2], row[1::2], strict=True)) for row in rows]
         return primary, sum(
@@ -103,7 +107,7 @@ class Sentinels(_Discovered):
 
     async def _look_up(self, ask: Ask, *first: Command) -> tuple[Node, list[Any]]:
         question = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._service)
-        _, (*answers, (host, port)) = await self._inquire(ask, *first, question)
+        _, (*answers, (host, port)) = await self._ask_seed(ask, *first, question)
         primary = self._primary = self.node((host.decode(), int(port)))
         return primary, answers
 
@@ -115,9 +119,11 @@ Shard = list[Node]  # its primary, then its healthy replicas
 
 
 class Cluster(_Discovered):
+    """Routes each key to the primary of the shard that serves its slot."""
+
     def __init__(self, seeds: Sequence[Address], make_node: Callable[[Address], Node]) -> None:
         super().__init__("cluster at {}:{}".format(*seeds[0]), [], make_node)
-        self._informants = [self.node(seed) for seed in seeds]
+        self._seeds = [self.node(address) for address in seeds]
         self._slots: list[Shard] | None = None
 
     def known(self, key: bytes) -> Node | None:
@@ -131,7 +137,7 @@ class Cluster(_Discovered):
         return list(dict.fromkeys(shard[0] for shard in await self._look_up(ask) if shard))
 
     async def replicas(self, key: bytes, ask: Ask) -> tuple[Node, int]:
-        """One is enough, as a cluster elects the replica that has the most."""
+        """Return the primary and a count of at most one, as a cluster elects its most up-to-date replica."""
         primary, *replicas = await self._shard(key, ask)
         return primary, min(1, len(replicas))
 
@@ -141,14 +147,14 @@ class Cluster(_Discovered):
         raise TransientFault("knows no node that serves this run's slot")
 
     async def _look_up(self, ask: Ask) -> list[Shard]:
-        informant, (ranges,) = await self._inquire(ask, ("CLUSTER", "SLOTS"))
+        seed, (ranges,) = await self._ask_seed(ask, ("CLUSTER", "SLOTS"))
         slots: list[Shard] = [[]] * REDIS_CLUSTER_HASH_SLOTS
         for first, last, *members in ranges:
             # A node that does not know its own address gives none.
-            hosts = [host.decode() if host else informant.settings["host"] for host, *_ in members]
+            hosts = [host.decode() if host else seed.settings["host"] for host, *_ in members]
             shard = [self.node((host, member[1])) for host, member in zip(hosts, members, strict=True)]
             slots[first : last + 1] = [shard] * (last + 1 - first)
-            self._informants = list(dict.fromkeys([*self._informants, *shard]))
+            self._seeds = list(dict.fromkeys([*self._seeds, *shard]))
         self._slots = slots
         return slots
 

@@ -1,4 +1,4 @@
-"""Commands to Redis, sent again until they are answered or the time is up."""
+"""This module sends commands to Redis, and resends them until they are answered or the time is up."""
 
 import random
 import time
@@ -22,17 +22,18 @@ _jitter = random.SystemRandom()  # leaves a program's seeded generator alone
 
 
 class TimedCall:
-    """The exchanges of one call, which share a deadline."""
+    """Sends the commands of one call, under one deadline."""
 
-    __slots__ = ("asked", "deadline", "last_node", "transport")
+    __slots__ = ("deadline", "last_node", "redirected_to", "transport")
 
     def __init__(self, transport: "Transport") -> None:
         self.transport = transport
         self.deadline = time.monotonic() + transport.time_limit
         self.last_node: Node | None = None
-        self.asked: Node | None = None
+        self.redirected_to: Node | None = None
 
     def exchange(self, node: Node, commands: Sequence[Command]) -> Awaitable[list[Any]]:
+        """Send commands to `node`, and wait for the replies no longer than the deadline."""
         self.last_node = node
         wait = self.transport.socket_timeout
         if wait is not None and (left := self.deadline - time.monotonic()) < wait:
@@ -40,12 +41,13 @@ class TimedCall:
         return self.transport.connections.exchange(node, commands, wait)
 
     async def ask(self, node: Node, command: Command) -> Any:
+        """Send one command to `node`, and return its reply."""
         return (await self.exchange(node, [command]))[0]
 
     async def send(self, key: bytes, command: Command) -> Any:
         """Send a command about `key` to the server that has it."""
-        if self.asked:
-            return (await self.exchange(self.asked, [("ASKING",), command]))[1]
+        if self.redirected_to:
+            return (await self.exchange(self.redirected_to, [("ASKING",), command]))[1]
         topology = self.transport.topology
         node = topology.known(key) or await topology.locate(key, self.ask)
         return (await self.exchange(node, (command,)))[0]
@@ -55,7 +57,10 @@ class TimedCall:
 
 
 class Transport:
-    """A Redis deployment. With no `timeout`, a reply is awaited for ever but a refusal is not."""
+    """Makes calls to one Redis deployment, and retries them through transient faults.
+
+    With no `timeout`, it waits for a reply for ever, but retries a fault only for `DEFAULT_TIMEOUT`.
+    """
 
     def __init__(self, topology: Topology, timeout: float | None, *, is_async: bool) -> None:
         self.topology, self.is_async = topology, is_async
@@ -88,11 +93,12 @@ class Transport:
                 await self.connections.sleep(pause)
 
     def _reroute(self, call: TimedCall, error: Exception) -> None:
-        call.asked = None
+        """Follow an ASK redirect on the next try, or else have the primaries looked up again."""
+        call.redirected_to = None
         if isinstance(error, AskError):
             host = error.host or (call.last_node.settings["host"] if call.last_node else "")
             node = self.topology.node((host, error.port))
             if not isinstance(error, MovedError):
-                call.asked = node
+                call.redirected_to = node
                 return
         self.topology.invalidate()
