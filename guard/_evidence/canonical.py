@@ -1,4 +1,4 @@
-"""Any value as plain data that packs to the same bytes in every process, whatever its depth."""
+"""Converts any value to its canonical form: plain data that packs to the same bytes in every process."""
 
 import dataclasses
 import json
@@ -20,10 +20,11 @@ import ormsgpack
 from pydantic import AnyUrl, BaseModel
 from xxhash import xxh3_128_digest
 
-MOST_DEPTH = 32
-_MOST_WEIGHT = 100_000
+# A container this tall or this large is folded: its hash stands in for it.
+FOLD_HEIGHT = 32
+_FOLD_SIZE = 100_000
 
-PACKING = (
+PACK_OPTIONS = (
     ormsgpack.OPT_SORT_KEYS
     | ormsgpack.OPT_PASSTHROUGH_DATACLASS
     | ormsgpack.OPT_PASSTHROUGH_DATETIME
@@ -31,22 +32,22 @@ PACKING = (
     | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
     | ormsgpack.OPT_PASSTHROUGH_UUID
 )
-pack = partial(ormsgpack.packb, option=PACKING)
+pack = partial(ormsgpack.packb, option=PACK_OPTIONS)
 
 # Only these are trusted to show their whole value; a DataFrame's text, say, is cut short.
-_SHOWN_WHOLE = (date, time, timedelta, Decimal, Fraction, complex, UUID, PurePath, AnyUrl, range, type)
+_IDENTIFIED_BY_STR = (date, time, timedelta, Decimal, Fraction, complex, UUID, PurePath, AnyUrl, range, type)
 _SEQUENCES = (list, tuple, deque)
-_ALWAYS_PLAIN = frozenset({type(None), bool, float})
-_LEAST_INT, _MOST_INT = -(2**63), 2**64 - 1
+_ALWAYS_CANONICAL = frozenset({type(None), bool, float})
+_MIN_INT, _MAX_INT = -(2**63), 2**64 - 1
 
 _Contents = Iterator[object] | dict[Any, object]
-"""A container's parts, or a copy of its fields."""
-_Closed = tuple[object, int, int]
-"""A container's plain form, its height, and its weight: the number of parts at all depths."""
+"""A container gives either its items one by one, or a copy of its fields."""
+_Subtree = tuple[object, int, int]
+"""A finished container has a canonical form, a height, and a size, which counts parts at all depths."""
 
 
 class Omissions(NamedTuple):
-    """What a tool rule leaves out."""
+    """Holds the keys and the text patterns that a tool rule leaves out of a fingerprint."""
 
     keys: frozenset[str]
     masks: tuple[re.Pattern[str], ...]
@@ -55,111 +56,113 @@ class Omissions(NamedTuple):
 NO_OMISSIONS = Omissions(frozenset(), ())
 
 
-def parsed(text: str) -> object:
-    """The value of JSON text; any other text as it is."""
+def json_or_text(text: str) -> object:
+    """Returns the value that the text encodes, or the text itself if it is not JSON."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
 
 
-def plain(value: object, omissions: Omissions) -> object:
+def canonical_form(value: object, omissions: Omissions) -> object:
+    """Returns the value's canonical form. A value that has none gets a form that equals no other."""
     try:
         return _walk(value, omissions)
     except Exception:  # users' objects can raise anything, and that must not end their turn
-        return _unstable()
+        return _unique_form()
 
 
-def plain_leaf(value: Any) -> object:
-    """For the packer, so that one date among a million rows does not cost a walk."""
+def canonical_leaf(value: Any) -> object:
+    """Converts one value that the packer does not know, such as a date, and refuses a container."""
     if isinstance(value, Enum):
-        return plain(value, NO_OMISSIONS)
-    if _reader(value.__class__):
+        return canonical_form(value, NO_OMISSIONS)
+    if _contents_reader(value.__class__):
         raise TypeError("it may hide a cycle")
-    return _leaf(value, NO_OMISSIONS)
+    return _scalar_form(value, NO_OMISSIONS)
 
 
-def opened(value: Any) -> object:
-    """A record's fields as they are, in a dict; otherwise `plain_leaf`."""
-    read = None if isinstance(value, Enum) else _reader(value.__class__)
-    return fields if read and isinstance(fields := read(value), dict) else plain_leaf(value)
+def fields_or_leaf(value: Any) -> object:
+    """Returns a record's fields, unconverted, as a dict, and converts anything else as a leaf."""
+    read = None if isinstance(value, Enum) else _contents_reader(value.__class__)
+    return fields if read and isinstance(fields := read(value), dict) else canonical_leaf(value)
 
 
-class _Frame:
-    """A container on the way down, collecting the plain forms of its parts."""
+class _OpenContainer:
+    """Collects the canonical forms of a container's parts while the walk is inside it."""
 
-    __slots__ = ("below", "done", "height", "keys", "parts", "source")
+    __slots__ = ("forms", "height", "keys", "nested_size", "parts", "source")
 
     def __init__(self, source: object, parts: Iterator[object], keys: list[str] | None = None) -> None:
         self.source, self.parts, self.keys = source, parts, keys
-        self.done: list[object] = []
-        self.height, self.below = 1, 0
+        self.forms: list[object] = []
+        self.height, self.nested_size = 1, 0
 
-    def take(self, closed: _Closed) -> None:
-        form, height, weight = closed
-        self.done.append(form)
-        self.below += weight
+    def add(self, subtree: _Subtree) -> None:
+        form, height, size = subtree
+        self.forms.append(form)
+        self.nested_size += size
         if height >= self.height:
             self.height = height + 1
 
-    def close(self) -> _Closed:
-        form: object = self.done
+    def finish(self) -> _Subtree:
+        form: object = self.forms
         if self.keys is not None:
-            form = dict(zip(self.keys, self.done, strict=True))
+            form = dict(zip(self.keys, self.forms, strict=True))
         elif not isinstance(self.source, _SEQUENCES):
-            form = _tagged("unordered", b"".join(sorted(map(pack, self.done))))
-        weight = len(self.done) + self.below
-        if self.height >= MOST_DEPTH or (weight >= _MOST_WEIGHT and self.height > 2):
-            return _tagged("folded", pack(form)), 0, 0
-        return form, self.height, weight
+            form = _tagged_hash("unordered", b"".join(sorted(map(pack, self.forms))))
+        size = len(self.forms) + self.nested_size
+        if self.height >= FOLD_HEIGHT or (size >= _FOLD_SIZE and self.height > 2):
+            return _tagged_hash("folded", pack(form)), 0, 0
+        return form, self.height, size
 
 
 def _walk(root: object, omissions: Omissions) -> object:
-    stack = [_Frame([], iter([root]))]
-    open_at: dict[int, int] = {}
-    closed: dict[int, _Closed] = {}
+    """Converts a value depth first, without recursion, and visits a shared container only once."""
+    stack = [_OpenContainer([], iter([root]))]
+    depth_of: dict[int, int] = {}
+    finished: dict[int, _Subtree] = {}
     alive = []  # an id is unique only while its object lives
     omitted, masks = omissions
     while True:
-        frame = stack[-1]
-        done = frame.done
+        container = stack[-1]
+        forms = container.forms
         part: Any
-        for part in frame.parts:
-            # Most parts are plain already, and are spared any call.
+        for part in container.parts:
+            # Most parts are canonical already, and are spared any call.
             kind = type(part)
             if kind is str:
                 if part.isascii() and not masks and not (omitted and ("{" in part or "[" in part)):
-                    done.append(part)
+                    forms.append(part)
                     continue
-            elif kind in _ALWAYS_PLAIN or (kind is int and _LEAST_INT <= part <= _MOST_INT):
-                done.append(part)
+            elif kind in _ALWAYS_CANONICAL or (kind is int and _MIN_INT <= part <= _MAX_INT):
+                forms.append(part)
                 continue
             while isinstance(part, Enum):
                 part = part.value
             if omitted and isinstance(part, str) and part.lstrip()[:1] in ("{", "["):
-                part = parsed(part)
-            if not (read := _reader(part.__class__)):
-                done.append(_leaf(part, omissions))
-            elif (identity := id(part)) in closed:
-                frame.take(closed[identity])
-            elif identity in open_at:
-                done.append(_tagged("cycle", b"%d" % (len(stack) - open_at[identity])))
+                part = json_or_text(part)
+            if not (read := _contents_reader(part.__class__)):
+                forms.append(_scalar_form(part, omissions))
+            elif (identity := id(part)) in finished:
+                container.add(finished[identity])
+            elif identity in depth_of:
+                forms.append(_tagged_hash("cycle", b"%d" % (len(stack) - depth_of[identity])))
             else:
                 alive.append(part)
-                open_at[identity] = len(stack)
+                depth_of[identity] = len(stack)
                 stack.append(_open(part, read(part), omitted))
                 break
         else:
             stack.pop()
             if not stack:
-                return done[0]
-            closed[id(frame.source)] = result = frame.close()
-            stack[-1].take(result)
+                return forms[0]
+            finished[id(container.source)] = result = container.finish()
+            stack[-1].add(result)
 
 
 @lru_cache(1024)
-def _reader(kind: Any) -> Callable[[Any], _Contents] | None:
-    """What takes a container of this class apart; `None` if it is no container."""
+def _contents_reader(kind: Any) -> Callable[[Any], _Contents] | None:
+    """Returns the function that reads a container of this class, or `None` if it is not a container."""
     if issubclass(kind, str | int | float | type):
         return None
     if issubclass(kind, (*_SEQUENCES, Set)):
@@ -185,53 +188,55 @@ def _model_fields(declared: frozenset[str], model: BaseModel) -> dict[str, objec
     return dict(BaseModel.__iter__(model))
 
 
-def _open(container: object, contents: _Contents, omitted: frozenset[str]) -> _Frame:
+def _open(container: object, contents: _Contents, omitted: frozenset[str]) -> _OpenContainer:
     if not isinstance(contents, dict):
-        return _Frame(container, contents)
+        return _OpenContainer(container, contents)
     for key in omitted:
         contents.pop(key, None)
     try:
         "".join(contents).encode()
     except (TypeError, UnicodeEncodeError):  # a key that is not text
-        return _Frame(container, iter(contents.items()))
+        return _OpenContainer(container, iter(contents.items()))
     keys = sorted(contents)  # a cycle must be met at the same place, whatever the order of keys
-    return _Frame(container, map(contents.__getitem__, keys), list(map(str.__str__, keys)))
+    return _OpenContainer(container, map(contents.__getitem__, keys), list(map(str.__str__, keys)))
 
 
-def _leaf(value: Any, omissions: Omissions) -> object:
+def _scalar_form(value: Any, omissions: Omissions) -> object:
     if isinstance(value, str):
         text = str.__str__(value)
         for mask in omissions.masks:
             text = mask.sub("", text)
-        return text if _is_encodable(text) else _tagged("text", text.encode(errors="surrogatepass"))
+        return text if _is_encodable(text) else _tagged_hash("text", text.encode(errors="surrogatepass"))
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):
-        return int(value) if _LEAST_INT <= value <= _MOST_INT else _tagged("int", hex(value).encode())
+        return int(value) if _MIN_INT <= value <= _MAX_INT else _tagged_hash("int", hex(value).encode())
     if isinstance(value, float):
         return float(value)
     if isinstance(value, bytes | bytearray | memoryview):
-        return _leaf(bytes(value).decode("latin-1"), omissions) if omissions.masks else bytes(value)
+        return _scalar_form(bytes(value).decode("latin-1"), omissions) if omissions.masks else bytes(value)
     if isinstance(value, BaseException):
-        return _tagged(type(value).__qualname__, pack(_leaf(str(value), omissions)))
-    if isinstance(value, _SHOWN_WHOLE):
-        return _tagged(type(value).__qualname__, str(value).encode(errors="surrogatepass"))
-    return _buffer(value)
+        return _tagged_hash(type(value).__qualname__, pack(_scalar_form(str(value), omissions)))
+    if isinstance(value, _IDENTIFIED_BY_STR):
+        return _tagged_hash(type(value).__qualname__, str(value).encode(errors="surrogatepass"))
+    return _buffer_form(value)
 
 
-def _buffer(value: Any) -> object:
-    """An array, NumPy's included. Anything else has no stable form."""
+def _buffer_form(value: Any) -> object:
+    """Hashes an array, NumPy's included, and raises `TypeError` for what is not a buffer."""
     view = memoryview(value)
-    return _unstable() if "O" in view.format else _tagged(f"{view.format}{view.shape}", view.tobytes())
+    return (
+        _unique_form() if "O" in view.format else _tagged_hash(f"{view.format}{view.shape}", view.tobytes())
+    )
 
 
 def _is_encodable(text: str) -> bool:
     return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
-def _tagged(kind: str, content: bytes) -> object:
+def _tagged_hash(kind: str, content: bytes) -> object:
     return ormsgpack.Ext(1, kind.encode() + xxh3_128_digest(content))
 
 
-def _unstable() -> object:
-    return _tagged("unstable", os.urandom(16))
+def _unique_form() -> object:
+    return _tagged_hash("unstable", os.urandom(16))

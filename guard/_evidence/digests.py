@@ -1,4 +1,4 @@
-"""Tool results as the digests and flags that the scripts judge."""
+"""Turns tool results into the digests and flags that the scripts judge."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pydantic_core import from_json
 from xxhash import xxh3_64_hexdigest
 
-from guard._evidence.canonical import NO_OMISSIONS, Omissions, parsed
+from guard._evidence.canonical import NO_OMISSIONS, Omissions, json_or_text
 from guard._evidence.fingerprint import fingerprint
 from guard._models.policy import ToolRule
 from guard._models.results import ToolResult
@@ -19,19 +19,21 @@ from guard.limits import RESULTS
 _NAME_CHARACTERS = 64
 
 
-class _Tool(NamedTuple):
+class _ToolProfile(NamedTuple):
+    """Holds what is the same for every result of one tool."""
+
     digest: str
-    facts: dict[str, object]
-    in_arguments: Omissions
-    in_result: Omissions
+    fields: dict[str, object]
+    argument_omissions: Omissions
+    result_omissions: Omissions
 
 
 class Rules:
-    """The part of a run's policy that shapes fingerprints."""
+    """Digests tool results under a policy's tool rules and error scopes."""
 
     def __init__(self, tools: Mapping[str, ToolRule], error_scopes: Mapping[str, str]) -> None:
         self._tools, self._error_scopes = tools, error_scopes
-        self._tool = lru_cache(1024)(self._describe)
+        self._tool = lru_cache(1024)(self._profile)
 
     def digests(self, results: Iterable[ToolResult]) -> list[dict[str, object]]:
         if isinstance(results, ToolResult):
@@ -45,37 +47,37 @@ class Rules:
         if not isinstance(result, ToolResult):
             raise TypeError(f"results must hold ToolResult, not {type(result).__name__}")
         tool = self._tool(result.tool)
-        arguments = parsed(result.arguments) if isinstance(result.arguments, str) else result.arguments
-        call = _joined(tool.digest + fingerprint(arguments, tool.in_arguments))
-        output = fingerprint(result.result, tool.in_result)
+        arguments = json_or_text(result.arguments) if isinstance(result.arguments, str) else result.arguments
+        call = _combine(tool.digest + fingerprint(arguments, tool.argument_omissions))
+        output = fingerprint(result.result, tool.result_omissions)
         code = result.code
         if code is None:
-            return {**tool.facts, "call": call, "evidence": _joined(call + output)}
+            return {**tool.fields, "call": call, "evidence": _combine(call + output)}
 
         if isinstance(result.error, BaseException):
-            output += fingerprint(result.error, tool.in_result)
+            output += fingerprint(result.error, tool.result_omissions)
         code_digest, scope = fingerprint(code), self._error_scopes.get(code)
         narrowed_by = {"call": call + output, "result": output, None: ""}[scope]
         return {
-            **tool.facts,
+            **tool.fields,
             "call": call,
-            "evidence": _joined(call + output + code_digest),
-            "error": _plain_name(code),
-            "cause": _joined(tool.digest + code_digest + narrowed_by),
+            "evidence": _combine(call + output + code_digest),
+            "error": _safe_name(code),
+            "cause": _combine(tool.digest + code_digest + narrowed_by),
             "scoped_by_call": scope == "call",
         }
 
-    def _describe(self, name: str) -> _Tool:
+    def _profile(self, name: str) -> _ToolProfile:
         matches = (rule for glob, rule in self._tools.items() if fnmatchcase(name, glob))
         rule = self._tools.get(name) or next(matches, None) or ToolRule.model_construct()
-        facts: dict[str, object] = {"tool": _plain_name(name)}
+        fields: dict[str, object] = {"tool": _safe_name(name)}
         if rule.poll:
-            facts["poll"] = True
+            fields["poll"] = True
         if not rule.progress:
-            facts["never_progress"] = True
-        return _Tool(
+            fields["never_progress"] = True
+        return _ToolProfile(
             fingerprint(name),
-            facts,
+            fields,
             _omissions(rule.ignore_arguments, rule),
             _omissions(rule.ignore_result, rule),
         )
@@ -83,7 +85,7 @@ class Rules:
 
 @lru_cache(256)
 def stored_rules(tools: str, error_scopes: str) -> Rules:
-    """The rules that `begin` returns, so that a worker needs only the run's id."""
+    """Builds the rules from the JSON that `begin` returns, so that a worker needs only the run's id."""
     return Rules({name: ToolRule(**rule) for name, rule in from_json(tools).items()}, from_json(error_scopes))
 
 
@@ -93,10 +95,10 @@ def _omissions(keys: Sequence[str], rule: ToolRule) -> Omissions:
     )
 
 
-def _joined(digests: str) -> str:
+def _combine(digests: str) -> str:
     return xxh3_64_hexdigest(digests.encode())
 
 
-def _plain_name(name: str) -> str:
-    """A model can make up a tool name or a code, and it goes back into a prompt."""
+def _safe_name(name: str) -> str:
+    """Makes a tool name or an error code safe for a prompt, since a model may have made it up."""
     return re.sub(r"[^A-Za-z0-9_.:/-]", "_", name[:_NAME_CHARACTERS]) or "_"

@@ -106,6 +106,19 @@ def test_digests_are_part_of_the_stored_format():
 
 
 @pytest.mark.parametrize(
+    ("value", "digest"),
+    [
+        pytest.param("é", "c8a7ea0595bc5faf", id="text"),
+        pytest.param({"a": [1, None, 2.5]}, "da946b9a8227cd7c", id="JSON"),
+        pytest.param([{"x": [n]} for n in range(40_000)], "822fc145d8df7d11", id="large and packed"),
+        pytest.param([[[[[[[list(range(2000))] * 60]]]]]], "fa8f5ce284302161", id="shared and walked"),
+    ],
+)
+def test_each_route_gives_the_digest_of_format_1(value, digest):
+    assert fingerprint(value) == digest
+
+
+@pytest.mark.parametrize(
     ("value", "same"),
     [
         (OrderedDict(b=1, a=[2]), {"a": [2], "b": 1}),
