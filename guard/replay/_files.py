@@ -1,4 +1,4 @@
-"""Recorded runs from files and folders, one at a time."""
+"""Reads recorded runs from files and folders, one at a time."""
 
 import gzip
 import zlib
@@ -20,7 +20,11 @@ def read_runs(
     error_prefixes: Sequence[str] = (),
     on_progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Iterator[RecordedRun | BadRecord]:
-    """A result whose text starts with one of `error_prefixes` is a failure. Progress is told in bytes."""
+    """Yields each run in the files and folders, or a `BadRecord` in place of one that can't be read.
+
+    A result whose text starts with one of `error_prefixes` is a failure. `on_progress` gets the number of
+    bytes read so far, and the total.
+    """
     prefixes = (error_prefixes,) if isinstance(error_prefixes, str) else tuple(error_prefixes)
     if "" in prefixes:
         raise ValueError("an empty error prefix would make every result a failure")

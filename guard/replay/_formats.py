@@ -1,4 +1,4 @@
-"""A recorded run from one JSON value."""
+"""Builds a recorded run from one JSON value, in any of the known formats."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def is_run(value: object) -> bool:
 
 
 def recorded_run(record: Any, place: str, source: str, error_prefixes: tuple[str, ...]) -> RecordedRun:
-    """Raises `ValueError` or `TypeError`, naming what is wrong with it."""
+    """Builds the run, or raises a `ValueError` or `TypeError` that says what is wrong with the record."""
     if isinstance(record, list):
         record = {"messages": record}
     try:
@@ -25,7 +25,7 @@ def recorded_run(record: Any, place: str, source: str, error_prefixes: tuple[str
         elif record.get("steps") is not None:
             turns = _atif_turns(objects(record["steps"], "steps"))
         elif record.get("turns") is not None:
-            turns = list(map(_plain_turn, objects(record["turns"], "turns")))
+            turns = list(map(_native_turn, objects(record["turns"], "turns")))
         else:
             raise ValueError("its messages, steps or turns are null")
     except KeyError as missing:
@@ -44,7 +44,8 @@ def _flag(record: dict[str, Any], name: str) -> bool | None:
     return value
 
 
-def _plain_turn(turn: dict[str, Any]) -> RecordedTurn:
+def _native_turn(turn: dict[str, Any]) -> RecordedTurn:
+    """Builds a turn from turnguard's own format, which lists calls with their results."""
     results = [
         ToolResult(call["tool"], call.get("arguments"), call.get("result"), call.get("error"))
         for call in objects(turn["calls"], "calls")

@@ -1,4 +1,4 @@
-"""The values in a JSON or JSON Lines stream, one at a time, each with its line."""
+"""Reads the values in a JSON or JSON Lines stream one at a time, each with its line number."""
 
 import io
 import json
@@ -12,11 +12,11 @@ from guard.replay._messages import is_message
 MOST_BYTES = 256 * 2**20
 _TOO_LARGE = f"a record is over the limit of {MOST_BYTES >> 20} MB"
 
-Found = tuple[int, Any]
-"""A line number, and the value there or the `ValueError` in its place."""
+NumberedValue = tuple[int, Any]
+"""Pairs a line number with the value there, or with the `ValueError` that says why it is unreadable."""
 
 
-def _fault(error: Exception) -> ValueError:
+def _explained(error: Exception) -> ValueError:
     if isinstance(error, UnicodeError):
         return ValueError("the text is not UTF-8")
     return ValueError(
@@ -26,7 +26,8 @@ def _fault(error: Exception) -> ValueError:
     )
 
 
-def lines(stream: IO[bytes]) -> Iterator[Found]:
+def lines(stream: IO[bytes]) -> Iterator[NumberedValue]:
+    """Yields the value on each line, and goes on after a bad one."""
     for number, line in enumerate(iter(lambda: stream.readline(MOST_BYTES), b""), 1):
         if len(line) == MOST_BYTES:
             yield number, ValueError(_TOO_LARGE)
@@ -35,28 +36,31 @@ def lines(stream: IO[bytes]) -> Iterator[Found]:
             if text := line.decode("utf-8-sig").strip():
                 yield number, json.loads(text)
         except (ValueError, RecursionError) as error:
-            yield number, _fault(error)
+            yield number, _explained(error)
 
 
-def document(stream: IO[bytes]) -> Iterator[Found]:
-    """A list of runs is never held whole. After a syntax error there is no telling where the next begins."""
-    reader = _Reader(io.TextIOWrapper(stream, "utf-8-sig"))
+def document(stream: IO[bytes]) -> Iterator[NumberedValue]:
+    """Yields the values in a JSON file, and the runs of a list one by one. A syntax error ends the file."""
+    reader = _ValueReader(io.TextIOWrapper(stream, "utf-8-sig"))
     try:
-        while sign := reader.peek():
-            yield from records(reader.items()) if sign == "[" else [(reader.line, reader.value())]
+        while character := reader.peek():
+            yield from records(reader.items()) if character == "[" else [(reader.line, reader.value())]
     except json.JSONDecodeError as error:
-        yield reader.line + error.doc.count("\n", reader.position, error.pos), _fault(error)
+        yield reader.line + error.doc.count("\n", reader.position, error.pos), _explained(error)
     except (ValueError, RecursionError) as error:
-        yield reader.line, _fault(error)
+        yield reader.line, _explained(error)
 
 
-def records(found: Iterator[Found]) -> Iterator[Found]:
-    """Messages with no run beside them are one run, unless a line is unreadable: it would be another run."""
-    messages: list[Found] = []
-    has_runs = has_faults = False
-    for line, value in found:
+def records(values: Iterator[NumberedValue]) -> Iterator[NumberedValue]:
+    """Yields the runs among the values, and an error for each value that is not one.
+
+    Messages with no run beside them make up one run, which is dropped if any of its lines is unreadable.
+    """
+    messages: list[NumberedValue] = []
+    has_runs = has_errors = False
+    for line, value in values:
         if isinstance(value, ValueError):
-            has_faults = True
+            has_errors = True
         elif is_run(value):
             yield from ((stray, ValueError(NOT_A_RUN)) for stray, _ in messages)
             messages, has_runs = [], True
@@ -66,11 +70,16 @@ def records(found: Iterator[Found]) -> Iterator[Found]:
         else:
             value = ValueError(NOT_A_RUN)
         yield line, value
-    if messages and not has_faults:
+    if messages and not has_errors:
         yield messages[0][0], [message for _, message in messages]
 
 
-class _Reader:
+class _ValueReader:
+    """Hands `json` one item of a list at a time, so that the list is never held whole.
+
+    ijson streams too, but it gives no line numbers, and refuses the NaN and Infinity that `json.dump` writes.
+    """
+
     def __init__(self, text: IO[str]) -> None:
         self._text, self._buffer, self.position, self.line = text, "", 0, 1
 
@@ -87,13 +96,13 @@ class _Reader:
         self.position = position
 
     def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while not (sign := re.compile(r"\S").search(self._buffer, self.position)):
+        """Skips white space and returns the next character, or "" at the end."""
+        while not (character := re.compile(r"\S").search(self._buffer, self.position)):
             self._advance(len(self._buffer))
             if not self._read_more():
                 return ""
-        self._advance(sign.start())
-        return sign[0]
+        self._advance(character.start())
+        return character[0]
 
     def value(self) -> Any:
         while True:
@@ -107,13 +116,13 @@ class _Reader:
                 self._advance(end)
                 return value
 
-    def items(self) -> Iterator[Found]:
-        sign = ","
-        while sign == ",":
+    def items(self) -> Iterator[NumberedValue]:
+        character = ","
+        while character == ",":
             self._advance(self.position + 1)
-            if (sign := self.peek()) != "]":
+            if (character := self.peek()) != "]":
                 yield self.line, self.value()
-                sign = self.peek()
-        if sign != "]":
+                character = self.peek()
+        if character != "]":
             raise ValueError("a list lacks a comma, or its end")
         self._advance(self.position + 1)

@@ -1,4 +1,4 @@
-"""Turns from OpenAI chat messages, OpenAI responses items and Anthropic messages."""
+"""Builds turns from OpenAI chat messages, OpenAI responses items and Anthropic messages."""
 
 from typing import Any
 
@@ -112,7 +112,7 @@ class _Conversation:
             self._is_steered = bool(self.turns)
 
     def _read_blocks(self, message: Message) -> bool:
-        """Returns whether there were results among them."""
+        """Reads the calls and results in a message's content, and returns whether it had any result."""
         blocks, has_results = message.get("content"), False
         for block in objects(blocks, "content") if isinstance(blocks, list) else ():
             kind = str(block.get("type", "")).lower()

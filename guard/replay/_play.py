@@ -13,7 +13,7 @@ Effect = Literal["progress", "wait", "stale", "answer", "over budget", "saved"]
 
 @dataclass(slots=True)
 class Step:
-    """One turn of a timeline. `advice` is what it was told, and `warnings` what it raised or cleared."""
+    """Describes one turn of a timeline, with the advice it got and the warnings it raised or cleared."""
 
     number: int
     calls: list[str]
@@ -25,7 +25,10 @@ class Step:
 
 @dataclass(slots=True)
 class Replayed:
-    """`verdict` is `None` if the record ended first. `stopped` means by one of the guard's rules."""
+    """Tells how a replay ended.
+
+    `verdict` is `None` if the record ended first. `stopped` is true if one of the guard's rules ended it.
+    """
 
     id: str
     success: bool | None
@@ -40,7 +43,7 @@ class Replayed:
 def replay(
     guard: Guard, recorded: RecordedRun, policy: Policy | None = None, *, timeline: bool = False
 ) -> Replayed:
-    """It leaves no keys behind."""
+    """Plays a recorded run under the policy, and then deletes the keys that it made."""
     steps = [
         Step(number, [f"{r.tool} ({r.code})" if r.code else r.tool for r in turn.results], turn.steered)
         for number, turn in enumerate(recorded.turns if timeline else (), 1)
@@ -73,7 +76,7 @@ def replay(
 
 
 def _playable(policy: Policy, recorded: RecordedRun) -> Policy:
-    """Without the limits that a record can't be judged by. Its keys soon expire if we are killed."""
+    """Drops the limits that a record can't be judged by, and shortens the TTL in case of a crash."""
     changes = {"shadow": False, "max_wall_time": None, "ttl": timedelta(minutes=10)}
     if policy.max_cost and any(turn.tokens and turn.usage.cost is None for turn in recorded.turns):
         changes["max_cost"] = None

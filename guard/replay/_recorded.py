@@ -1,4 +1,4 @@
-"""A recorded run, whatever format it came in."""
+"""Defines a recorded run, whatever format it came in, and the helpers that the formats share."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +8,7 @@ from guard import ToolResult, Usage
 
 @dataclass(slots=True)
 class RecordedTurn:
-    """One model response. `steered`: a person's message came before it."""
+    """Holds one model response. `steered` is true if a person's message came before it."""
 
     results: list[ToolResult] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
@@ -21,7 +21,7 @@ class RecordedTurn:
 
 @dataclass(slots=True)
 class RecordedRun:
-    """`success` is the record's own label, if it has one."""
+    """Holds a run's turns. `success` is the record's own label, if it has one."""
 
     id: str
     source: str
@@ -31,6 +31,8 @@ class RecordedRun:
 
 @dataclass(frozen=True, slots=True)
 class BadRecord:
+    """Says where a record could not be read, and why."""
+
     file: str
     line: int
     cause: str
@@ -40,7 +42,7 @@ class BadRecord:
 
 
 def objects(value: object, name: str) -> list[dict[str, Any]]:
-    """A list of JSON objects, which may be absent."""
+    """Checks that the value is a list of JSON objects and returns it. An absent list is empty."""
     if value is None:
         return []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
@@ -49,7 +51,7 @@ def objects(value: object, name: str) -> list[dict[str, Any]]:
 
 
 def content(value: object) -> object:
-    """Text, whether it is given as a string or in blocks; anything else as it is."""
+    """Joins a list of text blocks into one string, and returns anything else as it is."""
     if isinstance(value, list) and all(
         isinstance(block, dict) and isinstance(block.get("text"), str) for block in value
     ):

@@ -1,4 +1,4 @@
-"""What one policy does to many runs, summed in bounded memory."""
+"""Sums up what one policy does to many runs, in bounded memory."""
 
 import json
 from collections import Counter
@@ -16,7 +16,10 @@ MOST_CULPRITS = 1000
 
 @dataclass(slots=True)
 class Culprit:
-    """A tool behind stalls. The policy `change` put off or lifted `changed` of the `tried` stops."""
+    """Names a tool that caused stalls, and suggests a `change` to the policy.
+
+    Of the `tried` stops that were replayed with that change, `changed` came later or not at all.
+    """
 
     tool: str
     error: str | None
@@ -30,7 +33,10 @@ class Culprit:
 
 @dataclass
 class Report:
-    """`keeps_timelines`: how many stopped runs to keep the timeline of, the successful ones first."""
+    """Adds up the replays of many runs under one policy.
+
+    It keeps the timelines of up to `keeps_timelines` stopped runs, the successful ones first.
+    """
 
     name: str
     policy: Policy
@@ -57,7 +63,7 @@ class Report:
             self.totals.update({f"{group}_{name}": figure for name, figure in figures.items()})
         if played.stopped:
             self.reasons[str(played.verdict)] += 1
-            self._blame(guard, recorded, played)
+            self._record_culprit(guard, recorded, played)
             if recorded.success and len(self.false_stops) < MOST_LISTED:
                 self.false_stops.append(played)
         if timeline:
@@ -91,7 +97,7 @@ class Report:
             self.timelines.append(replay(guard, recorded, self.policy, timeline=True))
             self.timelines.sort(key=lambda played: not played.success)
 
-    def _blame(self, guard: Guard, recorded: RecordedRun, played: Replayed) -> None:
+    def _record_culprit(self, guard: Guard, recorded: RecordedRun, played: Replayed) -> None:
         verdict = played.verdict
         if not (verdict and verdict.outcome == Outcome.STUCK and verdict.reason):
             return
@@ -118,7 +124,10 @@ class Report:
 
 
 def _remedy(policy: Policy, tool: str, error: str | None) -> tuple[str, Policy]:
-    """No tool rule excuses a failure other than a poll's timeout; a narrower scope can."""
+    """Returns a change that may lift the stop, both as text and as a policy.
+
+    Polling excuses successes and timeouts. Any other failure needs a narrower error scope.
+    """
     if error in (None, "timeout"):
         rule = policy.tools.get(tool, ToolRule()).model_copy(update={"poll": True})
         change = f"tools={{{json.dumps(tool)}: ToolRule(poll=True)}}"

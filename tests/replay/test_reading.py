@@ -129,6 +129,16 @@ def test_the_items_of_built_in_tools(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("name", ["r.json", "r.jsonl"])
+@pytest.mark.parametrize(
+    "result", [float("nan"), float("-inf"), 1.0, 2**70, "cut \ud83d", "byte \udc80"], ids=ascii
+)
+def test_whatever_python_writes_as_json_is_read_back_unchanged(tmp_path, name, result):
+    record = {"turns": [{"calls": [{"tool": "read", "result": result}]}]}
+    [run] = found_in(tmp_path / name, json.dumps([record] if name == "r.json" else record))
+    assert repr(run.turns[0].results[0].result) == repr(result)
+
+
 def test_a_syntax_error_far_into_a_list_has_its_line(tmp_path):
     text = "[\n" + ",\n".join([json.dumps(records.plain())] * 500) + ',\n{"turns":\n oops}]'
     *runs, bad = found_in(tmp_path / "r.json", text)
