@@ -2,7 +2,7 @@ FROM python:3.13-slim
 ENV PYTHONUNBUFFERED=1
 WORKDIR /app
 
-COPY pyproject.toml _turnguard.py README.md LICENSE /src/
+COPY pyproject.toml README.md LICENSE /src/
 COPY lua /src/lua
 COPY guard /src/guard
 RUN pip install --no-cache-dir '/src[celery]'

@@ -45,7 +45,7 @@ def measure(*arguments: str) -> list[float]:
 def times(runs: int = 100_000) -> Rows:
     with TemporaryDirectory() as directory, RedisServer(Path(directory)) as server:
         fill(server, runs)
-        command = ("-m", "_turnguard", "--url", server.url)
+        command = ("-c", "from guard.cli import main; main(prog_name='turnguard')", "--url", server.url)
         for name, rounds, arguments in (
             ("import redis, pydantic", 9, ("-c", "import redis, pydantic.main")),
             ("import guard", 9, ("-c", "import guard")),

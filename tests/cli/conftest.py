@@ -36,7 +36,7 @@ def cli(server):
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "_turnguard", *arguments]
+    return [sys.executable, "-c", "from guard.cli import main; main(prog_name='turnguard')", *arguments]
 
 
 @pytest.fixture
