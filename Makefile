@@ -23,6 +23,7 @@ lint: .venv/dev-installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	luacheck --quiet lua
 
 .venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "turnguard needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -1,4 +1,7 @@
-"""The guard's errors. Each rebuilds itself from its JSON-safe `args`, so it survives a result backend."""
+"""The guard's errors. Each rebuilds itself from its JSON-safe `args`, so it survives a result backend.
+
+Result backends store the name of this module with each error, so it must not move.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Self

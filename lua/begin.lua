@@ -1,18 +1,22 @@
 -- Admits a turn.
--- In: id, lane, number?, lease_ms?, reserve?, hold_ms?. Out: turn, stopped, done or busy.
+-- In: id, number?, lease_ms?, reserve?, hold_ms?. Out: turn, stopped, done or busy.
 -- Events: resumed, warning, advice, terminated.
-local admission = require('admission')
-local replies = require('replies')
-local request = require('request')
-local run = require('run')
-local store = require('store')
-local text = require('text')
+local admission = require('turns.admission')
+local answers = require('records.answers')
+local runs = require('records.run')
+local states = require('records.state')
+
+local run, refusal = runs.load()
+if not run then return refusal end
 
 -- Without a number, only the request's id can tell a resend which turn it was given.
-local number = request.number or tonumber(redis.call('HGET', KEYS.turns, request.id))
-local refusal, turn, attempt = admission(number)
-if refusal then return refusal end
-if not number then store.stage({ 'HSET', KEYS.turns, request.id, string.format('%d', turn.number) }) end
-local reply = replies.admitted(turn, attempt)
-reply.epoch, reply.tools, reply.error_scopes = run.epoch, text('tools'), text('error_scopes')
-return reply
+local number = run.request.number or tonumber(answers.recall(run))
+local reply = admission.admit(run, number)
+if reply.status == 'turn' then
+  if not number then answers.keep(run, reply.number) end
+  -- A worker that has joined by id needs these to fingerprint the turn's results.
+  reply.epoch = run.epoch
+  reply.tools = states.text(run.state, 'tools') or '{}'
+  reply.error_scopes = states.text(run.state, 'error_scopes') or '{}'
+end
+return runs.commit(run, reply)

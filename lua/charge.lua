@@ -1,11 +1,12 @@
 -- Charges an attempt's spending in the middle of its turn.
 -- In: a report. Out: ok or stopped. Events: warning, warning_cleared, terminated.
-local near_a_limit = require('near_a_limit')
-local report = require('report')
+local reports = require('turns.reports')
+local runs = require('records.run')
 
-if report.is_resend then return end
-if near_a_limit then
-  require('enforcement')()
-  require('budgets').warn()
-end
-return report.conclude()
+local run, refusal = runs.load()
+if not run then return refusal end
+
+local report = reports.charge(run)
+reports.judge(run, report)
+reports.warn(run, report)
+return runs.commit(run, reports.answer(run, report))

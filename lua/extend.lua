@@ -1,32 +1,29 @@
 -- Raises limits of a live run: all that are asked for, or none.
 -- In: id, limits (each with its name, field and value, and how that is shown). Out: ok, stopped or refused.
 -- Events: extended, warning, terminated.
-local request = require('request')
-local run = require('run')
-local store = require('store')
+local budgets = require('rules.budgets')
+local events = require('records.events')
+local once = require('turns.once')
+local runs = require('records.run')
 
-local function extend()
-  for _, limit in ipairs(request.limits) do
-    local current = run[limit.field]
+local function extend(run)
+  local state, raised = run.state, {}
+  for _, limit in ipairs(run.request.limits) do
+    local current = state[limit.field]
     if not current or limit.value < current then
       local fault = current and ' is below the limit that the run has' or ' would limit what has no limit'
-      local message = limit.name .. fault .. '; extend only raises limits'
-      return { status = 'refused', message = message }
+      return { status = 'refused', message = limit.name .. fault .. '; extend only raises limits' }
     end
   end
-
-  local raised = {}
-  for _, limit in ipairs(request.limits) do
-    if limit.value > run[limit.field] then
-      store.set(limit.field, limit.value)
-      raised[limit.name] = limit.shown
+  for _, limit in ipairs(run.request.limits) do
+    if limit.value > state[limit.field] then
+      state[limit.field], raised[limit.name] = limit.value, limit.shown
+      budgets.rearm(run, limit.field)
     end
   end
-  if not next(raised) then return end
-  require('events').record('extended', nil, raised)
-
-  require('budgets').rearm()
-  if raised.max_attempts and require('warned').has('attempts') then require('warned').set('attempts', false) end
+  if next(raised) then events.record(run, 'extended', nil, raised) end
 end
 
-return require('once')(extend)
+local run, refusal = runs.load()
+if not run then return refusal end
+return runs.commit(run, once.apply(run, extend))

@@ -1,21 +1,25 @@
--- Ends a turn, and begins the lane's next one.
--- In: a report, results, checkpoint?, numbered?.
--- Out: turn, or only its number if there is nothing else to tell; stopped, done or busy.
+-- Ends a turn with its tool results, and begins the lane's next one.
+-- In: a report, results, checkpoint?, numbered?. Out: turn, stopped, done or busy.
 -- Events: those of end and begin.
-local admission = require('admission')
-local ending = require('ending')
-local report = require('report')
-local request = require('request')
-local results = require('results')
-local store = require('store')
+local admission = require('turns.admission')
+local budgets = require('rules.budgets')
+local ending = require('turns.ending')
+local reports = require('turns.reports')
+local results = require('rules.results')
+local runs = require('records.run')
 
+local run, refusal = runs.load()
+if not run then return refusal end
+
+local report = reports.charge(run)
 local ended = report.turn
-local refusal, turn, attempt = ending(results)
-if not refusal then refusal, turn, attempt = admission(request.numbered and ended.number + 1 or ended.next) end
-if refusal then
-  require('budgets').warn()
-  return refusal
+if ending.claim(run, report) then results.judge(run, ended) end
+
+local following = run.request.numbered and ended.number + 1 or ended.next
+local reply = ending.answer(run, report) or admission.admit(run, following)
+if reply.status ~= 'turn' then
+  budgets.warn(run) -- which an admission would have done
+elseif not ended.next then
+  ended.next, ended.changed = reply.number, true -- so that a resend gets the same turn
 end
-if not ended.next then ended.next, ended.changed = turn.number, true end
-local has_news = attempt > 1 or next(turn.notes) or store.announced
-return has_news and require('replies').admitted(turn, attempt) or turn.number
+return runs.commit(run, reply)

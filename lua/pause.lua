@@ -1,3 +1,9 @@
 -- Stops the run's clock while a lane waits for a person.
--- In: id, lane. Out: ok or stopped. Events: paused, warning, terminated.
-return require('once')(require('pauses').pause)
+-- In: id. Out: ok or stopped. Events: paused, warning, terminated.
+local once = require('turns.once')
+local pauses = require('rules.pauses')
+local runs = require('records.run')
+
+local run, refusal = runs.load()
+if not run then return refusal end
+return runs.commit(run, once.apply(run, pauses.pause))

@@ -1,3 +1,9 @@
 -- Restarts the run's clock, whichever lanes were waiting.
 -- In: id. Out: ok or stopped. Events: resumed, warning, terminated.
-return require('once')(require('pauses').resume)
+local once = require('turns.once')
+local pauses = require('rules.pauses')
+local runs = require('records.run')
+
+local run, refusal = runs.load()
+if not run then return refusal end
+return runs.commit(run, once.apply(run, pauses.resume))

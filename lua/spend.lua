@@ -1,20 +1,23 @@
 -- Charges spending that belongs to no turn. It is counted after a verdict too, as it was billed.
--- In: id, lane, tokens, cost?, priced?. Out: ok or stopped. Events: warning, terminated.
-local budgets = require('budgets')
-local request = require('request')
-local run = require('run')
-local store = require('store')
+-- In: id, the amount for each budget's counter, priced?. Out: ok or stopped. Events: warning, terminated.
+local answers = require('records.answers')
+local budgets = require('rules.budgets')
+local runs = require('records.run')
+local states = require('records.state')
+local verdict = require('rules.verdict')
 
-local answer = redis.call('HGET', KEYS.turns, request.id)
+local run, refusal = runs.load()
+if not run then return refusal end
+
+local answer = answers.recall(run)
 if not answer then
-  store.add('tokens', request.tokens)
-  store.add('cost_nanodollars', request.cost or 0)
-  if not run.verdict then
-    budgets.enforce()
-    budgets.require_price()
-    budgets.warn()
+  for _, budget in ipairs(run.budgets) do
+    if run.request[budget.counter] then states.add(run.state, budget.counter, run.request[budget.counter]) end
   end
+  budgets.enforce(run)
+  if not run.verdict then budgets.require_price(run) end
+  budgets.warn(run)
   answer = run.verdict and 'stopped' or 'done'
-  store.stage({ 'HSET', KEYS.turns, request.id, answer })
+  answers.keep(run, answer)
 end
-return answer == 'stopped' and require('verdict').reply()
+return runs.commit(run, answer == 'stopped' and verdict.reply(run))

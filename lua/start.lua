@@ -1,31 +1,40 @@
 -- Creates a run, unless it exists.
 -- In: id, fields (the policy, the labels and the run's id). Out: ok, with the epoch. Events: started.
-local request = require('request')
-local run = require('run')
-local store = require('store')
-
-local COUNTERS = {
-  'turns', 'tokens', 'cost_nanodollars', 'provider_retries', 'context_recoveries', 'paused_ms', 'events',
-}
-
-if run.format then return { status = 'ok', epoch = run.epoch } end
+local BUDGETS = require('records.budgets')
+local events = require('records.events')
+local keys = require('runtime.keys')
+local permissions = require('runtime.permissions')
+local runs = require('records.run')
+local writes = require('runtime.writes')
 
 -- Leftovers of an earlier run are cleared, but a stranger's key of another type fails the call.
-redis.call('HLEN', KEYS.ledger)
-redis.call('HLEN', KEYS.turns)
-redis.call('ZCARD', KEYS.holds)
-redis.call('LLEN', KEYS.events)
-require('permissions')()
-store.stage({ 'DEL', KEYS.ledger, KEYS.turns, KEYS.events, KEYS.holds })
+local function clear_leftovers()
+  redis.call('HLEN', keys.ledger)
+  redis.call('HLEN', keys.turns)
+  redis.call('ZCARD', keys.holds)
+  redis.call('LLEN', keys.events)
+  writes.stage('DEL', keys.ledger, keys.turns, keys.events, keys.holds)
+end
 
-store.set('format', FORMAT)
-store.set('epoch', request.id)
-store.set('started_at_ms', store.now)
-for _, counter in ipairs(COUNTERS) do
-  store.set(counter, 0)
+local function create(run)
+  local state = run.state
+  for field, value in pairs(run.request.fields) do
+    state[field] = value
+  end
+  for _, budget in ipairs(BUDGETS) do
+    if budget.counter then state[budget.counter] = 0 end
+  end
+  run.epoch, state.ttl_ms = run.request.id, tonumber(state.ttl_ms)
+  state.format, state.epoch, state.started_at_ms, state.paused_ms = runs.FORMAT, run.epoch, run.now, 0
+  events.record(run, 'started')
 end
-for field, value in pairs(request.fields) do
-  store.set(field, value)
+
+local run, refusal = runs.open()
+if not run then return refusal end
+
+if not run.exists then
+  clear_leftovers()
+  permissions.check()
+  create(run)
 end
-require('events').record('started')
-return { status = 'ok', epoch = run.epoch }
+return runs.commit(run, { status = 'ok', epoch = run.epoch })

@@ -1,12 +1,21 @@
--- A person has changed a lane's direction, so its turns without progress are forgiven.
--- In: id, lane, new_context?. Out: ok or stopped. Events: steered, warning_cleared, warning, terminated.
-return require('once')(function()
-  require('events').record('steered')
-  local new_context = require('request').new_context
-  require('no_progress').reset(new_context)
-  if new_context then -- another agent, which made none of the last one's calls
-    local lane = require('lane')
-    lane.last_call, lane.repeats = nil, nil
-    require('root_cause').clear()
+-- Forgives a lane's turns without progress, as a person has changed its direction.
+-- In: id, new_context?. Out: ok or stopped. Events: steered, warning_cleared, warning, terminated.
+local events = require('records.events')
+local no_progress = require('rules.no_progress')
+local once = require('turns.once')
+local repeats = require('rules.repeats')
+local root_cause = require('rules.root_cause')
+local runs = require('records.run')
+
+local function steer(run)
+  events.record(run, 'steered')
+  no_progress.reset(run, run.request.new_context)
+  if run.request.new_context then -- another agent, which made none of the last one's calls
+    repeats.forget(run)
+    root_cause.clear(run)
   end
-end)
+end
+
+local run, refusal = runs.load()
+if not run then return refusal end
+return runs.commit(run, once.apply(run, steer))

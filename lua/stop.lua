@@ -1,7 +1,10 @@
 -- Ends the run from outside, unless it has ended already.
 -- In: outcome (cancelled or failed), note?. Out: verdict. Events: terminated.
-local request = require('request')
-local verdict = require('verdict')
+local runs = require('records.run')
+local verdict = require('rules.verdict')
 
-verdict.declare(request.outcome)
-return verdict.reply('verdict')
+local run, refusal = runs.load()
+if not run then return refusal end
+
+verdict.declare(run, run.request.outcome)
+return runs.commit(run, verdict.reply(run, 'verdict'))

@@ -30,7 +30,7 @@ class Attempt:
         with self._lock:
             totals = self._totals
             totals["serial"] += 1
-            for name, count in zip(("retries", "recoveries"), counts, strict=True):
+            for name, count in zip(("provider_retries", "context_recoveries"), counts, strict=True):
                 if count:
                     totals[name] = totals.get(name, 0) + count
             return self._added(usage, tokens, cost)
@@ -53,7 +53,7 @@ class Attempt:
         totals = self._totals
         totals["tokens"] += tokens
         if usage is not None and usage.cost is not None:
-            totals["cost"] = totals.get("cost", 0) + cost
+            totals["cost_nanodollars"] = totals.get("cost_nanodollars", 0) + cost
             totals["priced"] = totals.get("priced", 0) + tokens
         return totals.copy()
 

@@ -1,4 +1,4 @@
-"""The blocking face: the core's coroutines, completed on a wire that never suspends them."""
+"""The blocking face: the core's coroutines, completed over connections that never suspend them."""
 
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from functools import wraps

@@ -1,4 +1,4 @@
-"""Carries a request to Redis and its answer back: one round call, unless a replica must confirm a verdict."""
+"""Carries a request to Redis and its answer back: one round trip, unless a replica must confirm a verdict."""
 
 import inspect
 import logging
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from redis.exceptions import NoScriptError
+from redis.exceptions import NoScriptError, ResponseError
 
 from guard._errors import GuardUnavailable
 from guard._models.records import Event, EventKind
@@ -26,6 +26,8 @@ log = logging.getLogger("guard")
 
 
 class Dispatcher:
+    """Sends a guard's requests, and gives their events to its hooks."""
+
     def __init__(
         self, transport: Transport, prefix: str, on_event: OnEvent | None, worker: str | None
     ) -> None:
@@ -39,7 +41,7 @@ class Dispatcher:
                 raise TypeError("on_event is a coroutine function, which needs an AsyncGuard")
 
     def sign(self, fields: dict[str, Any], epoch: str | None) -> None:
-        """Say who makes a request, and for which run of its id."""
+        """Add to a request who makes it, and the epoch of the run that it means."""
         fields["worker"] = self.worker or this_process()
         if epoch:
             fields["epoch"] = epoch
@@ -55,7 +57,7 @@ class Dispatcher:
         await self.transport.connections.close()
 
     def hear(self, run_id: str, state: stored.Fields) -> None:
-        """A run has been read in passing."""
+        """Take note of a run that a listing has read. Only a dispatcher that rides out outages needs to."""
 
     async def _deliver(self, request: Request[T]) -> T:
         reply = await self.transport.retrying(partial(self._evaluate, request))
@@ -65,14 +67,16 @@ class Dispatcher:
         return request.result(reply)
 
     async def _evaluate(self, request: Request[T], call: TimedCall) -> Reply:
-        key = request.keys[0]
+        key, with_source = request.keys[0], False
         while True:
             try:
-                raw = await call.send(key, request.command())
+                reply = request.decode(await call.send(key, request.command(with_source=with_source)))
             except NoScriptError:
-                # EVAL caches the script as well, and needs only this server to be up.
-                raw = await call.send(key, request.command(with_source=True))
-            reply = request.decode(raw)
+                with_source = True  # EVAL caches the script as well, and needs only this server to be up
+                continue
+            except ResponseError as error:
+                error.args = (request.script.located(str(error)),)
+                raise
             if not has_unconfirmed_verdict(reply):
                 return reply
             # Asking again afterwards gets the verdict that was confirmed, even across a failover.
@@ -80,7 +84,7 @@ class Dispatcher:
 
     async def _confirm(self, state_key: bytes, call: TimedCall) -> None:
         primary, expected = await self.transport.topology.replicas(state_key, call.ask)
-        confirm = ("EVAL", script("confirm", is_transition=False).source, 1, state_key)
+        confirm = ("EVAL", script("confirm").source, 1, state_key)
         unconfirmed = await call.ask(primary, confirm)
         if unconfirmed and (needed := max(expected, unconfirmed[1])):
             wait = ("WAIT", needed, max(1, round(200 * self.transport.time_limit)))
@@ -103,7 +107,7 @@ class Dispatcher:
 
 
 def _is_undone(event: Event, reply: Reply) -> bool:
-    """Whether an earlier try brought this event for a verdict that a failover has since lost."""
+    """Tell whether an earlier try brought this event for a verdict that a failover has since lost."""
     if event.kind != EventKind.TERMINATED:
         return False
     state = reply.get("state", {})

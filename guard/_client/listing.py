@@ -1,10 +1,11 @@
 """Finds runs a page at a time, with SCAN on every primary."""
 
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
 from typing import Any
 
+from pydantic_core import from_json
 from redis.exceptions import ResponseError
 
 from guard._client import run as runs
@@ -13,8 +14,8 @@ from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._models.records import Snapshot
 from guard._redis.connections import Node
 from guard._redis.transport import TimedCall
-from guard._store.keys import FORMAT
-from guard._store.state import Fields
+from guard._store.requests import Reply, has_unconfirmed_verdict
+from guard._store.scripts import script
 from guard._store.summary import Summary
 
 OnError = Callable[[str, GuardError], object]
@@ -23,7 +24,7 @@ _PAGE = 1000
 
 
 async def pages(dispatcher: Dispatcher, part: str, *options: str) -> AsyncGenerator[tuple[Node, list[bytes]]]:
-    """The names of one of the keys of every run, or of all for "*". A name can come twice."""
+    """Yield the names of one of the keys of every run, or of all for "*". A name can come twice."""
     for node in await dispatcher.transport.retrying(TimedCall.primaries):
         cursor = None
         while cursor != b"0":
@@ -38,63 +39,34 @@ async def pages(dispatcher: Dispatcher, part: str, *options: str) -> AsyncGenera
 async def snapshots(
     dispatcher: Dispatcher, labels: Mapping[str, str], on_error: OnError | None
 ) -> AsyncGenerator[Snapshot]:
-    async with aclosing(summaries(dispatcher, labels, on_error, _decoded)) as found:
+    async with aclosing(summaries(dispatcher, labels, on_error)) as found:
         async for summary in found:
             yield summary.snapshot()
 
 
-def _decoded(row: list[bytes]) -> Fields:
-    words = map(bytes.decode, row)
-    return dict(zip(words, words, strict=True))
-
-
-class _DecodedOnUse(Mapping[str, str]):
-    """Quicker than `_decoded` when few of a hash's fifty fields are read."""
-
-    def __init__(self, row: list[bytes]) -> None:
-        words = iter(row)
-        self._fields = dict(zip(words, words, strict=True))
-
-    def __getitem__(self, name: str) -> str:
-        return self._fields[name.encode()].decode()
-
-    def __contains__(self, name: Any) -> bool:
-        return name.encode() in self._fields
-
-    def __iter__(self) -> Iterator[str]:
-        return map(bytes.decode, self._fields)
-
-    def __len__(self) -> int:
-        return len(self._fields)
-
-
 async def summaries(
-    dispatcher: Dispatcher,
-    labels: Mapping[str, str],
-    on_error: OnError | None,
-    fields: Callable[[list[bytes]], Fields] = _DecodedOnUse,
+    dispatcher: Dispatcher, labels: Mapping[str, str], on_error: OnError | None
 ) -> AsyncGenerator[Summary]:
     outages: dict[Node, GuardError] = {}
     seen: set[int] = set()
     async for node, page in pages(dispatcher, "state", "TYPE", "hash"):
         keys = [key for key in set(page) if hash(key) not in seen]
         seen.update(map(hash, keys))
-        (seconds, microseconds), *rows = await dispatcher.transport.retrying(partial(_read, node, keys))
-        now_ms = int(seconds) * 1000 + int(microseconds) // 1000
-        for key, state in zip(keys, map(fields, rows), strict=True):
-            summary = Summary(state, now_ms)
-            if labels and "labels" in state and not labels.items() <= summary.labels.items():
-                continue
-            if state.get("format") == FORMAT and "verdict_unconfirmed" not in state:
-                dispatcher.hear(summary.id, state)
-                yield summary
-                continue
-            # The rare run needs the whole of an ordinary read: routing, confirming, or a clear error.
-            run = runs.BaseRun[Any](dispatcher, dispatcher.keys.run_id(key))
+        replies = await dispatcher.transport.retrying(partial(_read_page, node, keys))
+        for key, reply in zip(keys, replies, strict=True):
+            run_id = dispatcher.keys.run_id(key)
+            if reply:
+                if reply["status"] != "ok" or not _has_labels(summary := Summary(run_id, reply), labels):
+                    continue
+                if not has_unconfirmed_verdict(reply):
+                    dispatcher.hear(run_id, reply["state"])
+                    yield summary
+                    continue
+            # The rare run needs an ordinary read, which follows it to another shard and confirms its verdict.
             try:
                 if node in outages:  # one timeout for a server is enough
                     raise outages[node]
-                if labels.items() <= (summary := await runs.summary(run)).labels.items():
+                if _has_labels(summary := await runs.summary(runs.BaseRun[Any](dispatcher, run_id)), labels):
                     yield summary
             except RunNotFound:
                 pass
@@ -103,12 +75,20 @@ async def summaries(
                     raise
                 if isinstance(error, GuardUnavailable):
                     outages[node] = error.with_traceback(None)
-                on_error(run.id, error)
+                on_error(run_id, error)
 
 
-async def _read(node: Node, keys: list[bytes], call: TimedCall) -> list[Any]:
-    """The time, then each hash. Plain reads cost the fleet's Redis far less than scripts would."""
+def _has_labels(summary: Summary, labels: Mapping[str, str]) -> bool:
+    return not labels or labels.items() <= summary.labels.items()
+
+
+async def _read_page(node: Node, keys: list[bytes], call: TimedCall) -> list[Reply | None]:
+    """Read the runs with these `state` keys in one exchange. Each is `None` if the server refuses any."""
+    snapshot = script("snapshot")
+    commands = [("EVAL", snapshot.source, 1, key, "{}") for key in keys[:1]]  # which caches the script
+    commands += [("EVALSHA", snapshot.sha, 1, key, "{}") for key in keys[1:]]
     try:
-        return await call.exchange(node, [("TIME",), *(("HGETALL", key) for key in keys)])
-    except ResponseError:  # such as a run that has moved to another shard
-        return [(0, 0), *([()] * len(keys))]
+        replies = await call.exchange(node, commands) if commands else []
+    except ResponseError:
+        return [None] * len(keys)
+    return list(map(from_json, replies))

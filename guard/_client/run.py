@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import ValidationError, from_json
@@ -11,7 +12,9 @@ from guard._client.attempt import Attempt, amounts
 from guard._client.dispatcher import Dispatcher
 from guard._client.turn import HOLD_MS, LaneContext, TurnT, lease_milliseconds
 from guard._evidence.digests import stored_rules
-from guard._models.policy import Policy, faults
+from guard._models.budgets import BUDGETS
+from guard._models.fields import faults
+from guard._models.policy import Policy
 from guard._models.records import Event, Outcome, Snapshot, Verdict
 from guard._models.usage import Usage
 from guard._store import state as stored
@@ -20,6 +23,8 @@ from guard._store.summary import Summary
 from guard.limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
 
 T = TypeVar("T")
+
+EXTENDABLE = (*(budget.limit for budget in BUDGETS), "max_waits")
 
 
 class BaseRun(Generic[TurnT]):
@@ -114,20 +119,11 @@ async def resume(self: BaseRun[Any]) -> None:
     await self._change("resume")
 
 
-async def extend(
-    self: BaseRun[Any],
-    *,
-    max_turns: int | None = None,
-    max_wall_time: timedelta | float | str | None = None,
-    max_tokens: int | None = None,
-    max_cost: float | Decimal | None = None,
-    max_provider_retries: int | None = None,
-    max_context_recoveries: int | None = None,
-    max_attempts: int | None = None,
-    max_waits: int | None = None,
-) -> None:
-    """Raise limits to these values. A lower one is a `ValueError`, and then none is changed."""
-    given = {name: value for name, value in locals().items() if name.startswith("max_") and value is not None}
+async def extend(self: BaseRun[Any], **limits: float | Decimal | timedelta | str | None) -> None:
+    """Raise limits such as `max_tokens` to these values. A lower one is a `ValueError`, and none changes."""
+    if unknown := limits.keys() - set(EXTENDABLE):
+        raise TypeError(f"extend can't raise {min(unknown)}, only {', '.join(EXTENDABLE)}")
+    given = {name: limits[name] for name in EXTENDABLE if limits.get(name) is not None}
     if not given:
         raise ValueError("extend needs a limit to raise, such as max_tokens")
     try:
@@ -136,11 +132,11 @@ async def extend(
         raise ValueError(faults(error)) from None
     values, shown = stored.policy_fields(policy), policy.model_dump(mode="json")
     fields = {name: stored.POLICY_FIELDS[name] for name in given}
-    limits = [
+    raised = [
         {"name": name, "field": field, "value": int(values[field]), "shown": shown[name]}
         for name, field in fields.items()
     ]
-    await self._change("extend", limits=limits)
+    await self._change("extend", limits=raised)
 
 
 async def stop(self: BaseRun[Any], note: str = "") -> Verdict:
@@ -168,7 +164,7 @@ async def snapshot(self: BaseRun[Any]) -> Snapshot:
 
 
 async def summary(self: BaseRun[Any]) -> Summary:
-    request = self._request("snapshot", lambda reply: Summary(reply["state"], reply["now_ms"]))
+    request = self._request("snapshot", partial(Summary, self.id))
     return await self._dispatcher.call(request)
 
 

@@ -106,7 +106,7 @@ class BaseTurn:
         return report
 
     def _settle(self, admitted: Self | None, refusal: Exception | None) -> None:
-        """An unguarded turn learns what Redis made of it."""
+        """Give an unguarded turn the number that Redis has since given it, or the refusal."""
         self._refusal = refusal
         if admitted:
             self.number, self._context = admitted.number, admitted._context
@@ -147,7 +147,7 @@ async def next(
     usage: Usage | None = None,
     checkpoint: str | None = None,
 ) -> TurnT:
-    """End the turn and begin the lane's next one, in one round call."""
+    """End the turn and begin the lane's next one, in one round trip."""
     report = self._closing_report(results, usage, checkpoint)
     if self._context.numbered:
         report["numbered"] = True

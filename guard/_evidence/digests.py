@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from guard._evidence.canonical import NO_OMISSIONS, Omissions, json_or_text
 from guard._evidence.fingerprint import fingerprint
-from guard._models.policy import ToolRule
+from guard._models.policy import ToolRule, tool_rules
 from guard._models.results import ToolResult
 from guard.limits import RESULTS
 
@@ -86,7 +86,7 @@ class Rules:
 @lru_cache(256)
 def stored_rules(tools: str, error_scopes: str) -> Rules:
     """Builds the rules from the JSON that `begin` returns, so that a worker needs only the run's id."""
-    return Rules({name: ToolRule(**rule) for name, rule in from_json(tools).items()}, from_json(error_scopes))
+    return Rules(tool_rules(from_json(tools)), from_json(error_scopes))
 
 
 def _omissions(keys: Sequence[str], rule: ToolRule) -> Omissions:

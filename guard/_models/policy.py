@@ -1,78 +1,19 @@
 """A run's limits and thresholds."""
 
 import json
-import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StrictBool,
-    StrictStr,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, ValidationError, model_validator
 
-from guard.limits import BUDGET_DOLLARS, COUNT
+from guard._models.budgets import Limits
+from guard._models.fields import Count, Duration, Keys, Patterns, Positive, Threshold, Thresholds, faults
 
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("must be a number, not a boolean")
-    return value
-
-
-def _duration(value: object) -> object:
-    """Seconds, or text such as "90m", "2h30m" or ISO 8601's "PT90M"."""
-    text = value.replace(" ", "").lower() if isinstance(value, str) else ""
-    if re.fullmatch(r"\d{1,12}|(\d{1,9}(\.\d+)?[dhms]){1,4}", text):
-        seconds = {"d": 86400, "h": 3600, "m": 60, "s": 1, "": 1}
-        return sum(float(count) * seconds[unit] for count, unit in re.findall(r"([\d.]+)([dhms]?)", text))
-    if text and not text.startswith("p"):
-        raise ValueError("write a duration as seconds, or like 90m or 2h30m")
-    return _not_boolean(value)
-
-
-def _pattern(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-    return pattern
-
-
-def _ascending(thresholds: Sequence[int]) -> tuple[int, ...]:
-    if list(thresholds) != sorted(set(thresholds)):
-        raise ValueError("must be in ascending order, each once")
-    return tuple(thresholds)
-
-
-Count = Annotated[int, Field(strict=True, ge=0, le=COUNT)]
-Positive = Annotated[int, Field(strict=True, ge=1, le=COUNT)]
-Threshold = Annotated[int, Field(strict=True, ge=2, le=COUNT)]
-Thresholds = Annotated[Sequence[Threshold], Field(min_length=1, max_length=100), AfterValidator(_ascending)]
-Dollars = Annotated[float, Field(ge=1e-9, le=BUDGET_DOLLARS), BeforeValidator(_not_boolean)]
-Duration = Annotated[
-    timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=36_500)), BeforeValidator(_duration)
-]
-Keys = Annotated[Sequence[StrictStr], AfterValidator(tuple)]
-Patterns = Annotated[Sequence[Annotated[StrictStr, AfterValidator(_pattern)]], AfterValidator(tuple)]
 Scope = Literal["result", "call"]
-
-
-def faults(error: ValidationError) -> str:
-    """On one line."""
-    return "; ".join(
-        ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"]))) for fault in error.errors()
-    )
 
 
 class ToolRule(BaseModel):
@@ -92,18 +33,20 @@ class ToolRule(BaseModel):
     """Regular expressions left out of the text in its arguments and its result."""
 
 
-class Policy(BaseModel):
-    """What a run may spend, and how much repetition is a stall. `None` switches a limit off."""
+def tool_rules(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, ToolRule]:
+    """Read the rules that a run was stored with, passing over fields that a later release has added."""
+    return {
+        name: ToolRule(**{field: rule[field] for field in ToolRule.model_fields if field in rule})
+        for name, rule in stored.items()
+    }
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    max_turns: Positive = 500
-    max_wall_time: Duration | None = timedelta(hours=2)
-    max_tokens: Positive | None = 5_000_000
-    max_cost: Dollars | None = None
-    max_provider_retries: Count | None = 12
-    max_context_recoveries: Count | None = 2
-    max_attempts: Positive | None = 20
+class Policy(Limits):
+    """What a run may spend, and how much repetition is a stall. `None` switches a limit off.
+
+    The limits themselves are the rows of `Limits`.
+    """
+
     warn_at: Annotated[float, Field(strict=True, gt=0, lt=1)] | None = 0.8
     repeat_thresholds: Thresholds | None = (3, 5, 8)
     evidence_threshold: Threshold | None = 3

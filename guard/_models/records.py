@@ -3,14 +3,27 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
+from guard._models.budgets import Counters
 from guard._models.policy import Policy
 
 
-class Outcome(StrEnum):
+class _OpenEnum(StrEnum):
+    """An enumeration that also takes the names which a later release has added."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, str):
+            return None
+        unknown = str.__new__(cls, value)
+        unknown._name_, unknown._value_ = value.upper(), value
+        return unknown
+
+
+class Outcome(_OpenEnum):
     COMPLETED = auto()
     STUCK = auto()
     BUDGET_EXHAUSTED = auto()
@@ -18,7 +31,7 @@ class Outcome(StrEnum):
     FAILED = auto()
 
 
-class Reason(StrEnum):
+class Reason(_OpenEnum):
     TURNS = auto()
     WALL_TIME = auto()
     TOKENS = auto()
@@ -31,7 +44,7 @@ class Reason(StrEnum):
     NO_PROGRESS = auto()
 
 
-class AdviceKind(StrEnum):
+class AdviceKind(_OpenEnum):
     REPEATED_CALL = auto()
     REPEATED_EVIDENCE = auto()
     REPEATED_ROOT_CAUSE = auto()
@@ -39,7 +52,7 @@ class AdviceKind(StrEnum):
     BUDGET = auto()
 
 
-class EventKind(StrEnum):
+class EventKind(_OpenEnum):
     STARTED = auto()
     ADVICE = auto()
     WARNING = auto()
@@ -67,16 +80,7 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class _Counters(_Record):
-    turns: int
-    tokens: int
-    cost: float
-    elapsed: timedelta
-    provider_retries: int
-    context_recoveries: int
-
-
-class Verdict(_Counters):
+class Verdict(Counters):
     """How a run ended, with its counters at that moment."""
 
     outcome: Outcome
@@ -105,7 +109,7 @@ class Lane(_Record):
     paused: bool
 
 
-class Snapshot(_Counters):
+class Snapshot(Counters):
     """A run as it is now. `warnings` has the budgets that have warned and the stalls of every lane."""
 
     id: str
@@ -146,3 +150,10 @@ class Event(_Record):
     at: datetime
     worker: str
     details: dict[str, Any] = {}
+
+    @field_validator("reason", mode="before")
+    @classmethod
+    def _typed(cls, reason: object) -> object:
+        """Choose between the two enumerations, as each would take any name."""
+        is_advice = reason in set(AdviceKind) and reason not in set(Reason)
+        return AdviceKind(str(reason)) if is_advice else reason

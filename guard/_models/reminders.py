@@ -1,4 +1,4 @@
-"""Advice in words for the model. It names tools and counts, and quotes no arguments and no output."""
+"""Puts advice in words for the model. It names tools and counts, and quotes no arguments and no output."""
 
 from collections.abc import Sequence
 
@@ -27,6 +27,7 @@ _SENTENCES = {
     ),
     AdviceKind.BUDGET: "This run has used {count}% of its budget for {budget}. Put what matters most first.",
 }
+_UNKNOWN = "This run seems to be repeating itself. Check that your approach is working."
 _FIRM = (
     "You have now made the same `{tool}` call {count} times in a row. Stop repeating it and change course."
 )
@@ -39,12 +40,12 @@ def reminder(advice: Sequence[Advice]) -> str:
 
 
 def is_reminder(text: object) -> bool:
-    """Whether a message in a history is the guard's own, and so not a person steering."""
+    """Tell whether a message in a history is the guard's own, and so not a person steering."""
     return isinstance(text, str) and text.startswith(HEADING)
 
 
 def _line(item: Advice) -> str:
-    return "- " + (_FIRM if item.firm else _SENTENCES[item.kind]).format(
+    return "- " + (_FIRM if item.firm else _SENTENCES.get(item.kind, _UNKNOWN)).format(
         tool=item.tool,
         count=item.count,
         error=item.error,

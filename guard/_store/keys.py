@@ -5,8 +5,7 @@ from urllib.parse import quote, unquote
 
 from guard.limits import ID_BYTES, checked_text
 
-FORMAT = "1"  # the version of what they hold
-PARTS = ("state", "ledger", "turns", "events", "holds")  # scripts count on the first and the last
+PARTS = ("state", "ledger", "turns", "events", "holds")  # in the order of lua/lib/runtime/keys.lua
 
 # Braces would break the hash tag, and control characters an operator's terminal.
 _ESCAPED = re.compile(r"[%{}\x00-\x1f\x7f-\x9f]")
@@ -22,7 +21,7 @@ class KeySpace:
 
     @property
     def channel(self) -> str:
-        """Where lua/lib/events.lua publishes."""
+        """The channel on which the scripts publish warnings and verdicts."""
         return f"{self.prefix}:events"
 
     def of(self, run_id: str) -> tuple[bytes, ...]:
@@ -30,7 +29,7 @@ class KeySpace:
         return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
 
     def pattern(self, part: str) -> str:
-        """A SCAN pattern for one key of every run."""
+        """Return a SCAN pattern for one key of every run."""
         return re.sub(r"[\\*?\[\]]", r"\\\g<0>", self.prefix) + ":{*}:" + part
 
     @staticmethod

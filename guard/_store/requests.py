@@ -1,4 +1,4 @@
-"""Requests to the scripts and their replies. No I/O."""
+"""Encodes requests to the scripts, and reads their replies."""
 
 import os
 import socket
@@ -46,7 +46,7 @@ class Request(Generic[T]):
     sender: UnguardedTurn | None = None
     """The unguarded turn that makes the call, whose number and fate are known only once Redis is back."""
     reply: Reply | None = None
-    """The latest, even if the caller could not be told it."""
+    """The latest reply, even if the caller could not be told it."""
 
     def __init__(
         self,
@@ -69,9 +69,10 @@ class Request(Generic[T]):
         head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
         return (*head, _KEY_COUNT, *self.keys, self.body)
 
-    def decode(self, raw: bytes | int) -> Reply:
+    def decode(self, raw: bytes) -> Reply:
         """Read a reply, and keep the events that it brings: a resend's reply will have none."""
-        reply = self.reply = parsed_reply(raw)
+        reply: Reply = from_json(raw)
+        self.reply = reply
         if "events" in reply:
             labels = from_json(reply["labels"])
             self.events += [stored.event(event, self.run_id, labels) for event in reply["events"]]
@@ -98,14 +99,9 @@ class Request(Generic[T]):
         )
 
 
-def parsed_reply(raw: bytes | int) -> Reply:
-    """A first attempt that is told nothing else gets just its turn's number."""
-    return {"status": "turn", "number": raw, "attempt": 1} if isinstance(raw, int) else from_json(raw)
-
-
 def has_unconfirmed_verdict(reply: Reply) -> bool:
     return "state" in reply and "verdict_unconfirmed" in reply["state"]
 
 
 def nothing(reply: Reply) -> None:
-    """The result of a call that returns none."""
+    """Read the reply of a call that returns nothing."""

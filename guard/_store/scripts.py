@@ -1,94 +1,76 @@
-"""Bundles a script in lua/ with the modules in lua/lib/ that it requires, as Redis has no `require`.
-
-Redis keeps nothing between calls, so each call pays for the modules that it loads. Those that are imported
-at the left margin are written out ahead of the script. The others are loaded if a call asks for them.
-"""
+"""Bundles a script in lua/ with the modules in lua/lib/ that it requires, as Redis has no `require`."""
 
 import re
+from dataclasses import dataclass
 from functools import cache
-from graphlib import TopologicalSorter
 from hashlib import sha1
 from importlib.resources import files
-from typing import NamedTuple
 
-from guard._store.keys import FORMAT, PARTS
+_REQUIRE = re.compile(r"""\brequire\(\s*['"]([\w.]+)['"]\s*\)""")
+# How Redis, and then fakeredis, name a line of a script.
+_BUNDLE_LINE = re.compile(r'(?:@?user_script|\[string "<python>"\]):(\d+)')
 
-_IMPORT = re.compile(r"^local (\w+) = require\('\1'\)$", re.MULTILINE)
-_REQUIRE = re.compile(r"require\('(\w+)'\)")
-_CONSTANTS = {"FORMAT": f"'{FORMAT}'"} | {f"KEYS.{part}": f"KEYS[{i}]" for i, part in enumerate(PARTS, 1)}
-
-# The modules are branches of one function, as a function for each would be allocated on every call.
 _LOADER = """\
-local {variables}
-local function require(module_name)
-  loaded = loaded or {{}}
-  loaded[module_name] = loaded[module_name] or (function()
-{branches}  end)()
-  return loaded[module_name]
+local loaders, loaded = nil, {}
+local function require(name)
+  local module = loaded[name]
+  if not module then
+    module = loaders[name]()
+    loaded[name] = module
+  end
+  return module
 end
-"""
-_TRANSITION = """\
-{finding_the_run}if absence then return absence end
-{imports}return commit((function()
-{script}end)())
-"""
+loaders = {"""
 
 
-class Script(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Script:
+    """A bundle as Redis runs it. `origins` has the file and line of each of its lines."""
+
     source: bytes
     sha: bytes
+    origins: tuple[str, ...]
+
+    def located(self, message: str) -> str:
+        """Return an error's message with the file and line in place of the bundle's line."""
+        return _BUNDLE_LINE.sub(lambda line: self.origins[int(line[1]) - 1], message)
 
 
 @cache
-def script(name: str, *, is_transition: bool = True) -> Script:
-    main, frame = _read(name), ["absence", "commit"] if is_transition else []
-    imported = _in_order([*frame, *_IMPORT.findall(main)], _IMPORT)
-    # In this order, an import is loaded before any module that might ask for it as it loads.
-    modules = {
-        module: _without_imports(_read(f"lib/{module}"), imported)
-        for module in _in_order([*frame, *_REQUIRE.findall(main)], _REQUIRE)
-    }
-    blocks = {module: _block(module, modules.pop(module)) for module in list(modules) if module in imported}
-    code = _without_imports(main, imported)
-    if is_transition:
-        finding_the_run = "".join(map(blocks.pop, _in_order(["absence"], _IMPORT)))
-        code = _TRANSITION.format(
-            finding_the_run=finding_the_run, imports="".join(blocks.values()), script=code
-        )
-    else:
-        code = "".join(blocks.values()) + code
-    bundle = _loader(modules, imported, code) + code
-    source = re.sub(r"\b(FORMAT|KEYS\.\w+)\b", lambda constant: _CONSTANTS[constant[0]], bundle).encode()
-    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode())
+def script(name: str) -> Script:
+    """Bundle lua/NAME.lua."""
+    main = f"lua/{name}.lua"
+    lines = _glue(_LOADER)
+    for module in sorted(_required(main)):
+        lines += [*_glue(f"['{module}'] = function()"), *_numbered(_path(module)), *_glue("end,")]
+    code, origins = zip(*lines, *_glue("}"), *_numbered(main), strict=True)
+    source = "\n".join(code).encode()
+    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), origins)
 
 
-def _in_order(roots: list[str], mention: re.Pattern[str]) -> list[str]:
-    """These modules and, before each, all that it mentions."""
-    needs: dict[str, list[str]] = {}
-    while roots:
-        if (module := roots.pop()) not in needs:
-            needs[module] = mention.findall(_read(f"lib/{module}"))
-            roots += needs[module]
-    return list(TopologicalSorter(needs).static_order())
+def _required(path: str) -> set[str]:
+    """Return the modules that a file requires, directly or through others."""
+    found: set[str] = set()
+    waiting = _REQUIRE.findall(_read(path))
+    while waiting:
+        if (module := waiting.pop()) not in found:
+            found.add(module)
+            waiting += _REQUIRE.findall(_read(_path(module)))
+    return found
 
 
-def _without_imports(code: str, imported: list[str]) -> str:
-    return _IMPORT.sub(lambda line: "" if line[1] in imported else line[0], code)
+def _glue(code: str) -> list[tuple[str, str]]:
+    return [(line, "the bundle's loader") for line in code.splitlines()]
 
 
-def _block(module: str, body: str) -> str:
-    """What the module returns goes into the variable of its name."""
-    return "do\n" + re.sub(r"^return", f"{module} =", body, flags=re.MULTILINE) + "end\n"
+def _numbered(path: str) -> list[tuple[str, str]]:
+    return [(line, f"{path}:{number}") for number, line in enumerate(_read(path).splitlines(), 1)]
 
 
-def _loader(modules: dict[str, str], imported: list[str], code: str) -> str:
-    """The imports' variables, and a `require` that loads any other module."""
-    asked_for = _REQUIRE.findall(code + "".join(modules.values()))
-    bodies = modules | {module: f"return {module}\n" for module in imported if module in asked_for}
-    branches = "".join(f"if module_name == '{module}' then\n{body}end\n" for module, body in bodies.items())
-    return _LOADER.format(variables=", ".join(["loaded", *imported]), branches=branches)
+def _path(module: str) -> str:
+    return f"lua/lib/{module.replace('.', '/')}.lua"
 
 
 @cache
-def _read(name: str) -> str:
-    return files("guard").joinpath(f"lua/{name}.lua").read_text(encoding="utf-8")
+def _read(path: str) -> str:
+    return files("guard").joinpath(path).read_text(encoding="utf-8")

@@ -1,26 +1,35 @@
-"""The fields of a run's `state` hash, to and from the public models.
+"""Converts the fields of a run's `state` hash to and from the public models.
 
-Times are handed to pydantic as they are stored: it reads a number of that size as milliseconds since 1970.
+An older or a newer release may have written the run. A field that it lacks reads as the value that keeps its
+old behaviour, as in lua/lib/records/state.lua, and a field that is unknown here is passed over.
 """
 
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import from_json, to_json
 
-from guard._models.policy import Policy
+from guard._models.budgets import BUDGETS, Unit
+from guard._models.policy import Policy, tool_rules
 from guard._models.records import Event, Verdict
 from guard._models.usage import NANODOLLARS, nanodollars
 
 Fields = Mapping[str, str]
 
 MILLISECOND = timedelta(milliseconds=1)
-_RENAMED = {"max_wall_time": "max_wall_time_ms", "ttl": "ttl_ms", "max_cost": "max_cost_nanodollars"}
-POLICY_FIELDS = {name: _RENAMED.get(name, name) for name in Policy.model_fields}
-_policy_values = itemgetter(*POLICY_FIELDS.values())
+COUNTERS = {budget.counter: budget.unit for budget in BUDGETS if budget.counter}
+
+_SUFFIXES = {Unit.COUNT: "", Unit.DOLLARS: "_nanodollars", Unit.TIME: "_ms"}
+_UNITS = {"ttl": Unit.TIME} | {budget.limit: budget.unit for budget in BUDGETS}
+POLICY_FIELDS = {name: name + _SUFFIXES[_UNITS.get(name, Unit.COUNT)] for name in Policy.model_fields}
+
+# What can be switched off is off for a run that lacks it.
+_ABSENT: dict[str, Any] = {
+    name: None if type(None) in get_args(field.annotation) else field.default
+    for name, field in Policy.model_fields.items()
+} | {"error_scopes": {}}
 
 
 def policy_fields(policy: Policy) -> dict[str, str]:
@@ -34,29 +43,51 @@ def _stored(name: str, value: Any) -> str:
         value = round(value / MILLISECOND)
     elif isinstance(value, bool):
         value = int(value)
-    elif name == "max_cost":
+    elif _UNITS.get(name) is Unit.DOLLARS:
         value = nanodollars(value)
     return to_json(value).decode()
 
 
 def policy(state: Fields) -> Policy:
-    return _policy(_policy_values(state))
+    return _policy(tuple(map(state.get, POLICY_FIELDS.values())))
 
 
 @lru_cache(256)
-def _policy(stored: tuple[str, ...]) -> Policy:
-    return Policy(**{name: _loaded(name, text) for name, text in zip(POLICY_FIELDS, stored, strict=True)})
+def _policy(stored: tuple[str | None, ...]) -> Policy:
+    """Build a policy without checks, as another release may allow values that this one does not."""
+    values = {name: _loaded(name, text) for name, text in zip(POLICY_FIELDS, stored, strict=True)}
+    values["tools"] = tool_rules(values["tools"])
+    return Policy.model_construct(**values)
 
 
-def _loaded(name: str, text: str) -> Any:
+def _loaded(name: str, text: str | None) -> Any:
+    if text is None:
+        return _ABSENT[name]
     if text == "none":
         return None
     value = from_json(text)
-    if POLICY_FIELDS[name].endswith("_ms"):
-        return value * MILLISECOND
-    if name == "max_cost":
-        return value / NANODOLLARS
-    return bool(value) if name in ("shadow", "remind_on_budget") else value
+    if isinstance(_ABSENT[name], bool):
+        return value == 1
+    return tuple(value) if isinstance(value, list) else _in_unit(value, _UNITS.get(name, Unit.COUNT))
+
+
+def _in_unit(stored: Any, unit: Unit) -> Any:
+    if unit is Unit.TIME:
+        return stored * MILLISECOND
+    return stored / NANODOLLARS if unit is Unit.DOLLARS else stored
+
+
+def counter(state: Fields, name: str, prefix: str = "") -> Any:
+    unit = COUNTERS[name]
+    return _in_unit(int(state.get(prefix + name + _SUFFIXES[unit], 0)), unit)
+
+
+def counters(state: Fields, prefix: str = "") -> dict[str, Any]:
+    return {name: counter(state, name, prefix) for name in COUNTERS}
+
+
+def moment(milliseconds: str | int) -> datetime:
+    return datetime.fromtimestamp(int(milliseconds) / 1000, UTC)
 
 
 def verdict(state: Fields, name: str = "verdict") -> Verdict:
@@ -66,18 +97,13 @@ def verdict(state: Fields, name: str = "verdict") -> Verdict:
             "reason": state.get(f"{name}_reason"),
             "note": state.get(f"{name}_note", ""),
             "lane": state.get(f"{name}_lane"),
-            "worker": state[f"{name}_worker"],
-            "at": int(state[f"{name}_at_ms"]),
+            "worker": state.get(f"{name}_worker", ""),
+            "at": moment(state.get(f"{name}_at_ms", 0)),
             "checkpoint": state.get(f"{name}_checkpoint"),
-            "turns": state[f"{name}_turns"],
-            "tokens": state[f"{name}_tokens"],
-            "cost": int(state[f"{name}_cost_nanodollars"]) / NANODOLLARS,
-            "elapsed": int(state[f"{name}_elapsed_ms"]) * MILLISECOND,
-            "provider_retries": state[f"{name}_provider_retries"],
-            "context_recoveries": state[f"{name}_context_recoveries"],
+            **counters(state, f"{name}_"),
         }
     )
 
 
 def event(record: Mapping[str, Any], run_id: str, labels: Mapping[str, str]) -> Event:
-    return Event.model_validate({**record, "at": record["at_ms"], "run_id": run_id, "labels": labels})
+    return Event.model_validate({**record, "at": moment(record["at_ms"]), "run_id": run_id, "labels": labels})

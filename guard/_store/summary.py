@@ -1,76 +1,52 @@
-"""A whole run, read from the fields of its `state`."""
+"""Reads a whole run from the reply of lua/snapshot.lua."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json
 
 from guard._models.policy import Policy
 from guard._models.records import Snapshot, Verdict, is_past_time
-from guard._models.usage import NANODOLLARS
-from guard._store.state import MILLISECOND, Fields, policy, verdict
+from guard._store import state as stored
+from guard._store.requests import Reply
 
 
 class Summary:
     """The fields of a `Snapshot` that runs are picked and ranked by, each worked out only when it is read."""
 
-    __slots__ = ("_now_ms", "_state")
+    __slots__ = ("_now_ms", "_state", "id")
 
-    def __init__(self, state: Fields, now_ms: int) -> None:
-        self._state, self._now_ms = state, now_ms
+    def __init__(self, run_id: str, reply: Reply) -> None:
+        self.id = run_id
+        self._state: stored.Fields = reply["state"]
+        self._now_ms: int = reply["now_ms"]
 
-    @property
-    def id(self) -> str:
-        return self._state["id"]
+    def __getattr__(self, name: str) -> Any:
+        """Read a counter, such as `tokens`."""
+        if name not in stored.COUNTERS:
+            raise AttributeError(f"a Summary has no {name!r}; its snapshot() may")
+        return stored.counter(self._state, name)
 
     @property
     def policy(self) -> Policy:
-        return policy(self._state)
+        return stored.policy(self._state)
 
     @property
     def labels(self) -> dict[str, str]:
-        labels: dict[str, str] = from_json(self._state["labels"])
+        labels: dict[str, str] = from_json(self._state.get("labels", "{}"))
         return labels
 
     @property
-    def turns(self) -> int:
-        return int(self._state["turns"])
-
-    @property
-    def tokens(self) -> int:
-        return int(self._state["tokens"])
-
-    @property
-    def cost(self) -> float:
-        return int(self._state["cost_nanodollars"]) / NANODOLLARS
-
-    @property
-    def provider_retries(self) -> int:
-        return int(self._state["provider_retries"])
-
-    @property
-    def context_recoveries(self) -> int:
-        return int(self._state["context_recoveries"])
-
-    @property
-    def elapsed(self) -> timedelta:
-        state = self._state
-        if "verdict" in state:
-            return int(state["verdict_elapsed_ms"]) * MILLISECOND
-        until_ms = int(state.get("paused_at_ms", self._now_ms))
-        return max(0, until_ms - int(state["started_at_ms"]) - int(state["paused_ms"])) * MILLISECOND
-
-    @property
     def last_seen(self) -> datetime:
-        return datetime.fromtimestamp(int(self._state["last_seen_ms"]) / 1000, UTC)
+        return stored.moment(self._state.get("last_seen_ms", 0))
 
     @property
     def paused(self) -> bool:
-        return bool(_paused_lanes(self._state))
+        return "paused_at_ms" in self._state
 
     @property
     def verdict(self) -> Verdict | None:
-        return verdict(self._state) if "verdict" in self._state else None
+        return stored.verdict(self._state) if "verdict" in self._state else None
 
     @property
     def is_overdue(self) -> bool:
@@ -78,45 +54,37 @@ class Summary:
         return not has_verdict and is_past_time(self.elapsed, self.policy)
 
     def snapshot(self) -> Snapshot:
-        """The whole of the same reading, without I/O."""
+        """Build the whole snapshot from the same reading, without I/O."""
         state = self._state
-        paused = _paused_lanes(state)
-        names = sorted([field[5:] for field in state if "lane:" in field and field.startswith("lane:")])
+        paused = from_json(state.get("paused_lanes", "{}"))
+        names = sorted(field.removeprefix("lane:") for field in state if field.startswith("lane:"))
         lanes = {name: _lane(state, name, name in paused) for name in names}
         stalls = {reason for lane in lanes.values() for reason in lane["warnings"]}
+        shadow_verdict = stored.verdict(state, "shadow_verdict") if "shadow_verdict" in state else None
         return Snapshot.model_validate(
             {
                 "id": self.id,
-                "epoch": state["epoch"],
+                "epoch": state.get("epoch", ""),
                 "policy": self.policy,
                 "labels": self.labels,
-                "turns": self.turns,
-                "tokens": self.tokens,
-                "cost": self.cost,
-                "elapsed": self.elapsed,
-                "provider_retries": self.provider_retries,
-                "context_recoveries": self.context_recoveries,
+                **stored.counters(state),
                 "lanes": lanes,
                 "warnings": [*state.get("warned", "").split(), *sorted(stalls)],
-                "started_at": int(state["started_at_ms"]),
+                "started_at": stored.moment(state.get("started_at_ms", 0)),
                 "last_seen": self.last_seen,
-                "last_worker": state["last_worker"],
-                "paused": bool(paused),
-                "taken_at": self._now_ms,
+                "last_worker": state.get("last_worker", ""),
+                "paused": self.paused,
+                "taken_at": stored.moment(self._now_ms),
                 "verdict": self.verdict,
-                "shadow_verdict": verdict(state, "shadow_verdict") if "shadow_verdict" in state else None,
+                "shadow_verdict": shadow_verdict,
             }
         )
 
 
-def _paused_lanes(state: Fields) -> Any:
-    return from_json(state["paused_lanes"]) if "paused_lanes" in state else ()
-
-
-def _lane(state: Fields, name: str, paused: bool) -> dict[str, Any]:
+def _lane(state: stored.Fields, name: str, paused: bool) -> dict[str, Any]:
     record = from_json(state[f"lane:{name}"])
     return {
-        "turn": record["turn"],
+        "turn": record.get("turn", 0),
         "no_progress": record.get("no_progress", 0),
         "waits": record.get("waits", 0),
         "repeats": record.get("repeats", int("last_call" in record)),

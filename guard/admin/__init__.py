@@ -1,13 +1,19 @@
 """What an operator's tools need beyond `Guard`: the stored keys, the servers, and the fleet's notices."""
 
+from guard._client.run import EXTENDABLE
+from guard._models.budgets import BUDGETS, Budget, Unit
 from guard._store.summary import Summary
 from guard.admin._notices import channel, watch
 from guard.admin._servers import primaries
 from guard.admin._stored import Evidence, delete, evidence, keys, keys_without_ttl, summaries
 
 __all__ = [
+    "BUDGETS",
+    "EXTENDABLE",
+    "Budget",
     "Evidence",
     "Summary",
+    "Unit",
     "channel",
     "delete",
     "evidence",

@@ -1,32 +1,33 @@
 """A run's budgets and status, for display."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from guard import Outcome, Snapshot
-from guard.admin import Summary
+from guard.admin import BUDGETS, Summary, Unit
 from guard.cli._words import dollars, duration
 
 LIVE = ("active", "paused", "overdue")
 STATUSES = (*LIVE, *map(str, Outcome))
-COLOURS = {
-    "active": "green",
-    "paused": "cyan",
-    "overdue": "yellow",
-    "completed": "none",
-    "stuck": "red",
-    "budget_exhausted": "red",
-    "cancelled": "magenta",
-    "failed": "red",
+COLOURS = defaultdict(
+    lambda: "red", active="green", paused="cyan", overdue="yellow", completed="none", cancelled="magenta"
+)
+_SHOWN: dict[Unit, Callable[[Any], str]] = {
+    Unit.COUNT: "{:,}".format,
+    Unit.DOLLARS: dollars,
+    Unit.TIME: duration,
 }
 
 
-class Budget(NamedTuple):
+class Gauge(NamedTuple):
+    """How much of a budget a run has used."""
+
     name: str
     used: Any
     limit: Any
-    show: Callable[[Any], str] = "{:,}".format
+    show: Callable[[Any], str]
 
     @property
     def share(self) -> float:
@@ -35,19 +36,16 @@ class Budget(NamedTuple):
         return float(self.used / self.limit if self.limit else self.used > 0)
 
 
-def budgets(run: Snapshot | Summary) -> list[Budget]:
+def budgets(run: Snapshot | Summary) -> list[Gauge]:
     policy = run.policy
     return [
-        Budget("turns", run.turns, policy.max_turns),
-        Budget("wall_time", run.elapsed, policy.max_wall_time, duration),
-        Budget("tokens", run.tokens, policy.max_tokens),
-        Budget("cost", run.cost, policy.max_cost, dollars),
-        Budget("provider_retries", run.provider_retries, policy.max_provider_retries),
-        Budget("context_recoveries", run.context_recoveries, policy.max_context_recoveries),
+        Gauge(budget.reason, getattr(run, budget.counter), getattr(policy, budget.limit), _SHOWN[budget.unit])
+        for budget in BUDGETS
+        if budget.counter
     ]
 
 
-def fullest(run: Snapshot | Summary) -> Budget:
+def fullest(run: Snapshot | Summary) -> Gauge:
     return max(budgets(run), key=lambda budget: budget.share)
 
 

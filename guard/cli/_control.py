@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from guard import GuardError, Run, RunNotFound, Snapshot, Verdict
+from guard.admin import BUDGETS, EXTENDABLE, Unit
 from guard.cli._session import Decorated, Exit, Session, label_option, with_session
 from guard.cli._words import pairs, plural, printable, sentence
 
@@ -161,16 +162,21 @@ def _check_lane(session: Session, run_id: str, lane: str) -> None:
         raise ValueError(f"run {run_id!r} has no lane {lane!r}; give --lane one such as {lanes[0]!r}")
 
 
+def _limit_options(command: Decorated) -> Decorated:
+    kinds: dict[Unit, dict[str, Any]] = {
+        Unit.COUNT: {"type": int},
+        Unit.DOLLARS: {"type": float, "metavar": "DOLLARS"},
+        Unit.TIME: {"metavar": "DURATION", "help": "Such as 90m or 2h30m."},
+    }
+    units = {budget.limit: budget.unit for budget in BUDGETS}
+    for name in reversed(EXTENDABLE):
+        command = click.option("--" + name.replace("_", "-"), **kinds[units.get(name, Unit.COUNT)])(command)
+    return command
+
+
 @click.command()
 @click.argument("run_id", metavar="RUN")
-@click.option("--max-turns", type=int)
-@click.option("--max-wall-time", metavar="DURATION", help="Such as 90m or 2h30m.")
-@click.option("--max-tokens", type=int)
-@click.option("--max-cost", type=float, metavar="DOLLARS")
-@click.option("--max-provider-retries", type=int)
-@click.option("--max-context-recoveries", type=int)
-@click.option("--max-attempts", type=int)
-@click.option("--max-waits", type=int)
+@_limit_options
 @as_operator
 def extend(session: Session, run_id: str, **limits: Any) -> None:
     """Raise a live run's limits to these values.

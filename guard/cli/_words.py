@@ -3,15 +3,9 @@
 from datetime import datetime, timedelta
 
 from guard import Event, EventKind, Outcome, Reason, Verdict
+from guard.admin import BUDGETS
 
-_WHY = {
-    Reason.TURNS: "it had used all its turns",
-    Reason.WALL_TIME: "it ran out of time",
-    Reason.TOKENS: "it ran out of tokens",
-    Reason.COST: "it ran out of dollars",
-    Reason.PROVIDER_RETRIES: "its model calls were retried too often",
-    Reason.CONTEXT_RECOVERIES: "it recovered its context too often",
-    Reason.ATTEMPTS: "one turn was attempted too often",
+_WHY = {budget.reason: budget.explanation for budget in BUDGETS} | {
     Reason.UNPRICED: "it has a dollar budget, but reported tokens without a cost",
     Reason.REPEATED_ROOT_CAUSE: "the same failure came back turn after turn",
     Reason.NO_PROGRESS: "its turns had stopped finding anything new",
@@ -59,10 +53,11 @@ def sentence(verdict: Verdict) -> str:
     after = f"after {plural(verdict.turns, 'turn')} and {duration(verdict.elapsed)}"
     if verdict.reason:
         where = f" in lane {verdict.lane}" if verdict.lane not in (None, "main") else ""
-        return f"Stopped{where} {after}, because {_WHY[verdict.reason]} ({verdict})."
+        why = _WHY.get(verdict.reason, "of a rule that a later release has added")
+        return f"Stopped{where} {after}, because {why} ({verdict})."
     if verdict.outcome == Outcome.COMPLETED:
         return f"Completed {after}."
-    how = "Cancelled" if verdict.outcome == Outcome.CANCELLED else "Ended as failed"
+    how = "Cancelled" if verdict.outcome == Outcome.CANCELLED else f"Ended as {verdict.outcome}"
     return f"{how} by {verdict.worker} {after}" + (f": {verdict.note}" if verdict.note else ".")
 
 

@@ -6,6 +6,7 @@ from itertools import product
 from wsgiref.simple_server import WSGIServer
 
 from guard import AdviceKind, Event, Outcome, Reason
+from guard.admin import BUDGETS
 from guard.integrations._extras import needs_extra
 from guard.integrations._metrics import ENDED, METRICS, Metric, checked_labels, increments
 
@@ -24,7 +25,7 @@ _STALLS = (Reason.NO_PROGRESS, Reason.REPEATED_ROOT_CAUSE)
 _VERDICTS = [
     *((outcome, "") for outcome in (Outcome.COMPLETED, Outcome.CANCELLED, Outcome.FAILED)),
     *((Outcome.STUCK, reason) for reason in _STALLS),
-    *((Outcome.BUDGET_EXHAUSTED, reason) for reason in Reason if reason not in (*_STALLS, Reason.UNPRICED)),
+    *((Outcome.BUDGET_EXHAUSTED, budget.reason) for budget in BUDGETS),
     (Outcome.FAILED, Reason.UNPRICED),
 ]
 

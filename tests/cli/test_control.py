@@ -78,13 +78,21 @@ def test_a_bad_order_names_its_cause_and_changes_nothing(fleet, cli, arguments, 
     assert len(fleet.run("triage-77").events()) == 1
 
 
-def test_a_run_that_cannot_be_read_spares_no_other(fleet, server, cli):
+def test_a_run_that_cannot_be_stopped_spares_no_other(fleet, server, cli):
     with server.client() as client:
-        client.hset("guard:{approve-refund}:state", "format", 2)
-    assert len(cli.json("list", code=5)) == 7
-    assert len(cli.json("list", "--label", "tenant=globex")) == 3
+        client.hset("guard:{approve-refund}:state", "format", 99)
+    assert len(cli.json("list")) == 8
     assert "1 run left out" in cli("stop", "--label", "tenant=acme", "-y", code=5).stderr
     assert fleet.run("migrate-billing").snapshot().verdict
+
+
+def test_a_verdict_from_a_later_release_is_shown(fleet, server, cli):
+    fleet.run("triage-77").stop()
+    with server.client() as client:
+        later = {"format": 99, "verdict": "evicted", "verdict_reason": "moon_phase", "warned": "moon_phase"}
+        client.hset("guard:{triage-77}:state", mapping=later)
+    assert "evicted/moon_phase" in cli("show", "triage-77").stdout
+    assert "moon_phase" in cli("list").stdout
 
 
 def test_a_tenant_is_stopped_although_a_replica_is_stalled(tmp_path, cli):

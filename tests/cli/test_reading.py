@@ -54,6 +54,7 @@ def test_a_summary_agrees_with_its_snapshot(fleet):
     shadowed = fleet.start("shadowed", Policy(max_wall_time=0.001, shadow=True), {"é": "ü"})
     wait_until(lambda: shadowed.begin().end() or shadowed.snapshot().shadow_verdict, "a shadow verdict")
     names = [name for name, member in vars(admin.Summary).items() if isinstance(member, property)]
+    names += ["id", *(budget.counter for budget in admin.BUDGETS if budget.counter)]
     clock = {"taken_at", "elapsed"}
     summaries = list(admin.summaries(fleet))
     assert len(summaries) == 9

@@ -6,11 +6,9 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from guard._store.scripts import script
 from tests.support.docs import ROOT
 
-SCRIPTS = sorted(path.stem for path in (ROOT / "lua").glob("*.lua"))
-MODULES = {path.stem: path.read_text() for path in (ROOT / "lua/lib").glob("*.lua")}
+LUA_LAYERS = ["runtime", "records", "rules", "turns"]
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for folder in ("guard", "workers")
@@ -48,13 +46,25 @@ def test_only_the_core_imports_its_private_modules(package, allowed):
     assert {name for name in used if name.startswith("guard._")} == allowed
 
 
-def test_each_lua_module_is_in_some_bundle():
-    bundles = "".join(script(name, is_transition=name != "confirm").source.decode() for name in SCRIPTS)
-    assert [name for name, code in MODULES.items() if code.splitlines()[0] not in bundles] == []
+@pytest.mark.parametrize(
+    ("package", "below"),
+    [
+        ("_models", {"limits"}),
+        ("_evidence", {"limits", "_models"}),
+        ("_store", {"limits", "_models", "_errors"}),
+        ("_redis", {"_errors", "_completion"}),
+    ],
+)
+def test_the_core_imports_downwards_only(package, below):
+    used = set().union(*(imports(name) for name in SOURCES if name.startswith(f"guard.{package}")))
+    assert {name.split(".")[1] for name in used} <= {package, *below}
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_a_lua_module_can_be_written_out_in_place(name):
-    """Its one `return` becomes an assignment to the variable of its name, which nothing may hide."""
-    assert len(re.findall(r"^return\b", MODULES[name], re.MULTILINE)) == 1
-    assert not re.search(rf"^local (function |[\w, ]*\b){name}\b", MODULES[name], re.MULTILINE)
+def test_lua_requires_downwards_only_and_in_no_circle():
+    required = {
+        f"{path.parent.name}.{path.stem}": re.findall(r"require\('([\w.]+)'\)", path.read_text())
+        for path in (ROOT / "lua/lib").rglob("*.lua")
+    }
+    assert set(TopologicalSorter(required).static_order()) == set(required)
+    layer = {name: LUA_LAYERS.index(name.partition(".")[0]) for name in required}
+    assert [(name, it) for name in required for it in required[name] if layer[it] > layer[name]] == []

@@ -3,7 +3,7 @@
 import pytest
 from redis.crc import key_slot
 
-from guard import GuardError, Policy, RunNotFound, Usage
+from guard import Policy, RunNotFound, Usage
 from tests.support.servers import dump, wait_until
 from tests.support.turns import fresh, lane_of, play, read, start, stopped, story
 
@@ -87,17 +87,6 @@ def test_losing_another_key_refunds_nothing_and_reopens_nothing(guard, store, pa
     store.delete(f"guard:{{r}}:{part}")
     assert (verdict.turns, verdict.tokens) == (3, 11)
     assert stopped(start(guard).begin, 1) == verdict
-
-
-def test_a_newer_format_is_refused_and_left_alone(guard, store):
-    run = start(guard)
-    turn = run.begin()
-    store.hset(STATE, "format", 2)
-    before = dump(store)
-    for call in (lambda: start(guard), run.begin, run.stop, run.snapshot, run.events, turn.end):
-        with pytest.raises(GuardError, match="upgrade"):
-            call()
-    assert dump(store) == before
 
 
 def test_runs_are_found_by_all_their_labels(guard):

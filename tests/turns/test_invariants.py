@@ -8,7 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 from guard import RunStopped, TurnBusy, TurnDone, Usage
-from guard._store.requests import Request, parsed_reply
+from guard._store.requests import Request
 from tests.support.servers import dump
 from tests.support.turns import failure, read, start
 
@@ -179,7 +179,7 @@ def sent(monkeypatch):
 def test_a_resend_at_any_later_point_changes_nothing(guard, store, for_all, sent):
     def resend(request, first, has_verdict):
         before = dump(store)
-        again = parsed_reply(store.execute_command(*request.command(with_source=True)))
+        again = json.loads(store.execute_command(*request.command(with_source=True)))
         assert dump(store) == before
         assert "events" not in again
         if first["status"] == "turn" and has_verdict:

@@ -1,0 +1,25 @@
+-- A run has one verdict: the first is final. In shadow mode the guard's own first stop is only noted.
+
+-- Ends the run, in shadow mode too, unless it has ended.
+local function declare(run, outcome, reason)
+  if run.verdict then return end
+  run.verdict = outcome
+  require('records.verdicts').write(run, outcome, reason)
+  require('rules.pauses').restart_clock(run)
+end
+
+-- Stops the run by one of the guard's own rules.
+local function stop(run, outcome, reason)
+  if run.state.shadow ~= 1 then
+    declare(run, outcome, reason)
+  elseif not run.verdict then
+    require('records.verdicts').write_shadow(run, outcome, reason)
+  end
+end
+
+-- The reply that tells the verdict, as a refusal unless another `status` is given. Nil while the run is live.
+local function reply(run, status)
+  if run.verdict then return { status = status or 'stopped', state = require('records.verdicts').read(run) } end
+end
+
+return { declare = declare, stop = stop, reply = reply }

@@ -1,0 +1,55 @@
+-- Scripts don't roll back, so a call stages its writes and makes them all once it has decided.
+local MOST_WORDS = 1000 -- unpack() fails at 8,000 values
+local LARGEST_EXACT = 2 ^ 53
+
+local commands, hashes, words = {}, {}, {}
+
+-- Lua's own conversion would write 1e+14.
+local function as_text(value)
+  if type(value) ~= 'number' then return value end
+  return string.format('%d', value < LARGEST_EXACT and value or LARGEST_EXACT)
+end
+
+local function stage(...)
+  commands[#commands + 1] = { ... }
+end
+
+-- Returns the staged changes of a hash, as a table of its fields. A value of false removes its field.
+local function changes(key)
+  hashes[key] = hashes[key] or {}
+  return hashes[key]
+end
+
+local function any()
+  return #commands > 0 or next(hashes) ~= nil
+end
+
+local function write_hash(key, fields)
+  local count = 0
+  for field, value in pairs(fields) do
+    if count == MOST_WORDS then
+      redis.call('HSET', key, unpack(words, 1, count))
+      count = 0
+    end
+    if value then
+      words[count + 1], words[count + 2], count = field, as_text(value), count + 2
+    else
+      stage('HDEL', key, field)
+    end
+  end
+  if count > 0 then redis.call('HSET', key, unpack(words, 1, count)) end
+end
+
+-- Makes the staged writes, after those to `fields` of the hash `key`. A full Redis refuses a script only at its
+-- first write, and only if that write can take more memory, as this one can.
+local function apply(key, fields)
+  write_hash(key, fields)
+  for other_key, other_fields in pairs(hashes) do
+    write_hash(other_key, other_fields)
+  end
+  for i = 1, #commands do
+    redis.call(unpack(commands[i]))
+  end
+end
+
+return { as_text = as_text, stage = stage, changes = changes, any = any, apply = apply }

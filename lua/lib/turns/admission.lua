@@ -1,0 +1,63 @@
+-- Admits a turn, or a new attempt at one.
+local budgets = require('rules.budgets')
+local replies = require('turns.replies')
+local states = require('records.state')
+local turns = require('records.turns')
+local verdict = require('rules.verdict')
+
+-- Returns the reply, if the request gets no new attempt: it is a resend, or the turn has ended or is leased.
+local function reply_without_attempt(run, turn)
+  if #turn.attempts == 0 then return nil end
+  local resent, leased_ms = turns.find_attempt(turn, run.request.id), require('turns.leases').remaining(run, turn)
+  if not (resent or turn.winner or leased_ms > 0) then return nil end
+  budgets.enforce(run)
+  return verdict.reply(run)
+    or resent and replies.admitted(turn, resent)
+    or turn.winner and replies.done(run, turn)
+    or replies.busy(turn, leased_ms)
+end
+
+-- Returns the refusal, if the budgets have no room for a new attempt.
+local function reply_without_room(run, turn)
+  local reserve = run.request.reserve
+  if #turn.attempts > 0 then budgets.count_attempt(run, #turn.attempts + 1) end
+  budgets.require_room(run, reserve)
+  if run.verdict then return verdict.reply(run) end
+  local wait_ms = reserve and require('turns.holds').wait_for_room(run, reserve)
+  return wait_ms and replies.busy(turn, wait_ms)
+end
+
+local function count_turn(run, turn)
+  local lane = run.lane
+  states.add(run.state, 'turns', 1)
+  if turn.number > lane.turn then lane.turn = turn.number end
+  if lane.finished then lane.finished = nil end
+  if lane.warnings then turn.notes.warnings_seen = lane.warnings_fired end
+  if run.state.paused_at_ms then require('rules.pauses').resume_lane(run) end
+end
+
+local function begin_attempt(run, turn)
+  local request, state, notes = run.request, run.state, turn.notes
+  local attempt = turns.add_attempt(turn, request.id)
+  turn.changed = true
+  if attempt.number == 1 then count_turn(run, turn) else notes.lease = nil end
+  budgets.warn(run)
+  if attempt.number == 1 and run.lane.advice then notes.advice = require('rules.advice').deliver(run) end
+  notes.last = (state.turns or 0) >= state.max_turns and state.shadow ~= 1 or nil
+  if run.checkpoint then notes.resumes_from = run.checkpoint end
+  if request.reserve then require('turns.holds').take(run, turn, request.reserve, request.hold_ms) end
+  if request.lease_ms then require('turns.leases').grant(run, turn, request.lease_ms, 0) end
+  return replies.admitted(turn, attempt)
+end
+
+-- Begins turn `number`, or else the one after the lane's highest. Returns the reply, which may be a refusal.
+local function admit(run, number)
+  local turn = number and turns.open(run, number) or turns.create(run, run.lane.turn + 1)
+  run.turn_number = turn.number
+  return verdict.reply(run)
+    or reply_without_attempt(run, turn)
+    or reply_without_room(run, turn)
+    or begin_attempt(run, turn)
+end
+
+return { admit = admit }

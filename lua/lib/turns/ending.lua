@@ -1,0 +1,31 @@
+-- Ends a turn. The first attempt to do so wins, and a later one is only charged.
+local replies = require('turns.replies')
+local reports = require('turns.reports')
+
+local function win(run, report)
+  local turn, checkpoint = report.turn, run.request.checkpoint
+  turn.winner, turn.changed, turn.notes.lease = report.attempt.number, true, nil
+  if checkpoint then
+    turn.notes.checkpoint, run.checkpoint = checkpoint, checkpoint
+    run.state['checkpoint:' .. run.request.lane] = checkpoint
+  end
+end
+
+-- Ends the turn if it is open, and judges the report's spending.
+-- Returns whether this call has won the turn of a run that is still live, so that its outcome is to be judged.
+local function claim(run, report)
+  local is_open = not report.turn.winner
+  if is_open then report.is_resend = false end -- a later call of its attempt may have overtaken it
+  if is_open and not run.verdict then win(run, report) end
+  reports.judge(run, report)
+  return is_open and not run.verdict
+end
+
+-- Ends the attempt's hold. Returns the refusal, if a verdict stands or another attempt has won.
+local function answer(run, report)
+  local stopped = reports.answer(run, report, 0)
+  if stopped then return stopped end
+  if report.turn.winner ~= report.attempt.number then return replies.done(run, report.turn) end
+end
+
+return { claim = claim, answer = answer }

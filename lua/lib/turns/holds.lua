@@ -1,0 +1,92 @@
+-- A hold is budget that is reserved for an attempt in flight. Each is a member "TOKENS COST LANE:TURN:ID" of a
+-- sorted set, scored by when it lapses, and `state` has their sums.
+local BUDGETS = require('records.budgets')
+local keys = require('runtime.keys')
+local states = require('records.state')
+local writes = require('runtime.writes')
+
+local LOOK_AGAIN_MS = 1000 -- most holds end long before they lapse
+
+local function member(run, turn, amount)
+  local amounts = string.format('%d %d ', amount.tokens, amount.cost)
+  return amounts .. run.request.lane .. string.format(':%d:%s', turn.number, run.request.id)
+end
+
+local function add_to_sums(run, tokens, cost)
+  states.add(run.state, 'held_tokens', tokens)
+  states.add(run.state, 'held_nanodollars', cost)
+end
+
+local function add(run, turn, amount, until_ms)
+  writes.stage('ZADD', keys.holds, writes.as_text(until_ms), member(run, turn, amount))
+  add_to_sums(run, amount.tokens, amount.cost)
+end
+
+local function drop(run, hold)
+  local tokens, cost = hold:match('(%d+) (%d+)')
+  writes.stage('ZREM', keys.holds, hold)
+  add_to_sums(run, -tokens, -cost)
+end
+
+local function drop_lapsed(run)
+  if redis.call('ZCARD', keys.holds) == 0 then -- the sums must not outlive a lost key
+    run.state.held_tokens, run.state.held_nanodollars = 0, 0
+  end
+  for _, hold in ipairs(redis.call('ZRANGEBYSCORE', keys.holds, '-inf', writes.as_text(run.now))) do
+    drop(run, hold)
+  end
+end
+
+local function is_crowded_out(state, reserve)
+  for _, budget in ipairs(BUDGETS) do
+    local wanted, limit = budget.held and reserve[budget.reason] or 0, state[budget.limit]
+    if limit and wanted > 0 and (state[budget.counter] or 0) + (state[budget.held] or 0) + wanted > limit then
+      return true
+    end
+  end
+end
+
+-- Returns how many milliseconds to wait, if `reserve` does not fit beside the other holds.
+local function wait_for_room(run, reserve)
+  drop_lapsed(run)
+  if not is_crowded_out(run.state, reserve) or run.state.shadow == 1 then return nil end
+  local after_now = '(' .. writes.as_text(run.now)
+  local _, first_lapse = unpack(redis.call('ZRANGEBYSCORE', keys.holds, after_now, '+inf', 'WITHSCORES', 'LIMIT', 0, 1))
+  return math.min(first_lapse - run.now, LOOK_AGAIN_MS)
+end
+
+local function take(run, turn, reserve, hold_ms)
+  turn.notes.reserved = turn.notes.reserved or {}
+  turn.notes.reserved[run.request.id] = reserve
+  -- A resend finds its hold in place if the turn's record was lost.
+  if redis.call('ZSCORE', keys.holds, member(run, turn, reserve)) then return end
+  add(run, turn, reserve, run.now + hold_ms)
+end
+
+-- What is left of a reservation after the attempt's spending, not counting the part of it that is `excepted`.
+local function left(reserved, spent, excepted)
+  local rest = {}
+  for _, budget in ipairs(BUDGETS) do
+    if budget.held then
+      local drawn = (spent[budget.counter] or 0) - (excepted[budget.counter] or 0)
+      rest[budget.reason] = math.max(0, reserved[budget.reason] - drawn)
+    end
+  end
+  return rest
+end
+
+-- Cuts the attempt's live hold by what its report has charged. `hold_ms` gives it a new term, and 0 ends it.
+local function draw(run, report, hold_ms)
+  local turn = report.turn
+  local reserved = turn.notes.reserved[run.request.id]
+  if not reserved then return end
+  local hold = member(run, turn, left(reserved, report.attempt.spent, report.charged))
+  local until_ms = tonumber(redis.call('ZSCORE', keys.holds, hold))
+  if not until_ms then return end
+  drop(run, hold)
+  if hold_ms ~= 0 and until_ms > run.now then
+    add(run, turn, left(reserved, report.attempt.spent, {}), hold_ms and run.now + hold_ms or until_ms)
+  end
+end
+
+return { wait_for_room = wait_for_room, take = take, draw = draw }

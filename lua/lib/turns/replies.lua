@@ -1,0 +1,24 @@
+-- What an attempt is told of its turn.
+local turns = require('records.turns')
+
+local function admitted(turn, attempt)
+  local notes = turn.notes
+  return {
+    status = 'turn', number = turn.number, attempt = attempt.number,
+    last = notes.last, advice = notes.advice, checkpoint = notes.resumes_from,
+  }
+end
+
+local function done(run, turn)
+  local notes = turn.notes
+  return {
+    status = 'done', number = turn.number, checkpoint = notes.checkpoint or notes.resumes_from,
+    finished = notes.finished, handed_off = notes.handed_off or #turns.open(run, turn.number + 1).attempts > 0,
+  }
+end
+
+local function busy(turn, retry_after_ms)
+  return { status = 'busy', number = turn.number, retry_after_ms = retry_after_ms }
+end
+
+return { admitted = admitted, done = done, busy = busy }
