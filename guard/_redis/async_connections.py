@@ -9,8 +9,9 @@ from typing import Any
 import redis.asyncio.retry
 from hiredis import pack_command
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisError, ResponseError
+from redis.exceptions import RedisError
 
+from guard._redis.async_link import AsyncLink
 from guard._redis.connections import (
     FIRST_CONNECTIONS,
     MOST_CONNECTIONS,
@@ -20,44 +21,27 @@ from guard._redis.connections import (
     raise_first_error,
 )
 
-_LATE_SECONDS = 0.005
-
 
 class _AsyncPool:
     """Holds one event loop's connections to one server, and limits how many are in use."""
 
     def __init__(self) -> None:
-        self.idle: list[Any] = []
+        self.idle: list[AsyncLink] = []
         self.answers = 0
         self.permits = asyncio.Semaphore(FIRST_CONNECTIONS)
         self._more = iter(range(FIRST_CONNECTIONS, MOST_CONNECTIONS))
         self._tls: Any = None
-        self.in_flight: dict[asyncio.Timeout, float] = {}
-        self._is_watching = False
 
-    def connection(self, node: Node) -> Any:
+    def link(self, node: Node) -> AsyncLink:
         connection = node.connection(None, redis.asyncio.retry.Retry(NoBackoff(), 0))
         if hasattr(connection, "ssl_context"):  # shared, as loading certificates blocks the event loop
             self._tls = connection.ssl_context = self._tls or connection.ssl_context
-        return connection
+        return AsyncLink(connection)
 
     def grow(self) -> None:
         """Allow one more connection, up to `MOST_CONNECTIONS`."""
         if next(self._more, None):
             self.permits.release()
-
-    def watch(self, timer: asyncio.Timeout, wait: float, loop: asyncio.AbstractEventLoop) -> None:
-        """Set `timer` only if the reply is late, since a timer makes a call a tenth slower."""
-        self.in_flight[timer] = loop.time() + wait
-        if not self._is_watching:
-            self._is_watching = True
-            loop.call_later(_LATE_SECONDS, self._set_timers)
-
-    def _set_timers(self) -> None:
-        self._is_watching = False
-        while self.in_flight:
-            timer, deadline = self.in_flight.popitem()
-            timer.reschedule(deadline)
 
     async def queue(self, wait: float) -> None:
         """Wait for a permit, and raise `PoolBusy` if none comes although Redis is answering others."""
@@ -71,7 +55,7 @@ class _AsyncPool:
     async def drop_idle(self) -> None:
         while self.idle:
             with suppress(RedisError):
-                await self.idle.pop().disconnect(nowait=True)
+                await self.idle.pop().close()
 
 
 class AsyncConnections:
@@ -93,27 +77,16 @@ class AsyncConnections:
         else:
             await pool.permits.acquire()
         is_new = not pool.idle
-        connection = pool.connection(node) if is_new else pool.idle.pop()
+        link = pool.link(node) if is_new else pool.idle.pop()
         try:
-            async with asyncio.timeout(None) as timer:
-                if wait:
-                    pool.watch(timer, wait, loop)
-                await connection.send_packed_command(b"".join(map(pack_command, commands)), False)
-                replies = []
-                for _ in commands:
-                    try:
-                        replies.append(await connection.read_response())
-                    except ResponseError as error:  # the rest must still be read
-                        replies.append(error)
+            replies = await link.exchange(b"".join(map(pack_command, commands)), len(commands), wait)
         except BaseException:
-            pool.in_flight.pop(timer, None)
-            pool.idle.append(connection)
+            pool.idle.append(link)
             await pool.drop_idle()
             raise
         finally:
             pool.permits.release()
-        pool.in_flight.pop(timer, None)
-        pool.idle.append(connection)
+        pool.idle.append(link)
         if is_new:
             pool.grow()
         raise_first_error(replies)
