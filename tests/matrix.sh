@@ -18,7 +18,7 @@ failed=0
 for client in "${CLIENTS[@]}"; do
   read -r version redis_py <<<"$client"
   python=$(provide "python=$version" pip)/python
-  "$python" -m pip install --quiet --upgrade --editable '.[prices]' "$redis_py" hypothesis pytest pytest-xdist
+  "$python" -m pip install --quiet --upgrade --editable . "$redis_py" hypothesis pytest pytest-xdist
   for server in "${SERVERS[@]}"; do
     binary=$(provide "$server")/${server%=*}
     echo "== $("$binary" --version | cut -d' ' -f1-3), $("$python" -V), $("$python" -m pip list --format=freeze | grep '^redis==')"

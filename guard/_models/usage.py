@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -24,6 +24,9 @@ class Usage:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cost: float | Decimal | None = None
+    _: KW_ONLY
+    model: str | None = None
+    estimated: bool = False
 
     def __post_init__(self) -> None:
         checked_count("input_tokens", self.input_tokens)
@@ -37,8 +40,28 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
 
+    def nanodollars(self) -> int | None:
+        """Return the stated cost, or else the list price of its model, or `None` if it is unpriced."""
+        cost = self.priced(self.model).cost if self.cost is None and self.model else self.cost
+        return None if cost is None else nanodollars(cost)
+
     @classmethod
-    def of(cls, response: object, *, cost: float | Decimal | None = None, price: bool = False) -> "Usage":
+    def of_call(cls, reply: object, request: object, *, model: str | None = None) -> "Usage":
+        """Read a reply as `of` does, or estimate its usage from its size and that of the `request`."""
+        try:
+            return cls.of(reply, model=model)
+        except ValueError:
+            return cls(len(str(request)) // 4 + 1, len(str(reply or "")) // 4, model=model, estimated=True)
+
+    @classmethod
+    def of(
+        cls,
+        response: object,
+        *,
+        model: str | None = None,
+        cost: float | Decimal | None = None,
+        price: bool = False,
+    ) -> "Usage":
         """Read an OpenAI chat, OpenAI responses or Anthropic reply, as an object or a dict.
 
         Give its `cost`, or `price=True` to look that up by the reply's model, as `priced` does.
@@ -61,22 +84,17 @@ class Usage:
         if details is None and not is_chat:
             read = _part(usage, "cache_read_input_tokens") or 0
             written = _part(usage, "cache_creation_input_tokens") or 0
-        spent = cls(input_tokens, output_tokens, read, written, cost)
-        return (
-            spent.priced(_part(response, "model") or "", **_dearer_units(usage))
-            if price and cost is None
-            else spent
-        )
+        model = model or _part(response, "model")
+        spent = cls(input_tokens, output_tokens, read, written, cost, model=model)
+        return spent.priced(model or "", **_dearer_units(usage)) if price and cost is None else spent
 
     def priced(self, model: str, provider: str | None = None, **units: Any) -> "Usage":
         """With its cost at list prices, from genai-prices, which also names any further `units`.
 
         For an unknown model it stays unpriced, so that its tokens still count and `max_cost` refuses it.
         """
-        try:
-            import genai_prices
-        except ImportError as error:
-            raise ImportError("prices need the `prices` extra of turnguard (genai-prices)") from error
+        import genai_prices
+
         usage = genai_prices.Usage(
             input_tokens=self.tokens - self.output_tokens,
             output_tokens=self.output_tokens,

@@ -1,5 +1,4 @@
 import json
-import sys
 from decimal import Decimal
 from types import SimpleNamespace
 
@@ -93,16 +92,10 @@ def test_long_cache_writes_and_searches_are_priced():
 @pytest.mark.parametrize("model", ["no-such-model", None])
 def test_an_unknown_model_is_unpriced_and_ends_a_run_with_a_dollar_budget(model, caplog):
     usage = Usage.of({"model": model, "usage": {"input_tokens": 10, "output_tokens": 5}}, price=True)
-    assert usage == Usage(10, 5, cost=None)
+    assert usage == Usage(10, 5, model=model)
     assert "no price is known" in caplog.text
     with pytest.raises(RunStopped, match="failed/unpriced"):
         Guard.from_url("memory://").start("r", Policy(max_cost=1)).begin().charge(usage)
-
-
-def test_pricing_without_the_extra_names_it(monkeypatch):
-    monkeypatch.setitem(sys.modules, "genai_prices", None)
-    with pytest.raises(ImportError, match="`prices` extra"):
-        Usage(1).priced("gpt-4o")
 
 
 def test_cached_audio_is_priced():
