@@ -7,6 +7,7 @@ from guard._models.policy import Policy, ToolRule
 from guard._models.records import (
     Advice,
     AdviceKind,
+    Charge,
     Event,
     EventKind,
     Lane,
@@ -25,6 +26,7 @@ __all__ = [
     "AsyncGuard",
     "AsyncRun",
     "AsyncTurn",
+    "Charge",
     "Event",
     "EventKind",
     "Guard",

@@ -1,22 +1,24 @@
 -- Admits a turn.
--- In: id, number?, lease_ms?, reserve?, hold_ms?. Out: turn, stopped, done or busy.
+-- In: id, number?, lease_ms?, reserve?, hold_ms?, tools?. Out: turn, stopped, done or busy.
 -- Events: resumed, warning, advice, terminated.
 local admission = require('turns.admission')
-local answers = require('records.answers')
+local receipts = require('records.receipts')
 local runs = require('records.run')
-local states = require('records.state')
+local tool_rules = require('records.tool_rules')
+local weights = require('records.weights')
 
 local run, refusal = runs.load()
 if not run then return refusal end
 
+local request = run.request
+request.reserve = request.reserve and weights.of(request.reserve, run.state)
 -- Without a number, only the request's id can tell a resend which turn it was given.
-local number = run.request.number or tonumber(answers.recall(run))
+local number = request.number or tonumber(receipts.recall(run))
 local reply = admission.admit(run, number)
 if reply.status == 'turn' then
-  if not number then answers.keep(run, reply.number) end
-  -- A worker that has joined by id needs these to fingerprint the turn's results.
-  reply.epoch = run.epoch
-  reply.tools = states.text(run.state, 'tools') or '{}'
-  reply.error_scopes = states.text(run.state, 'error_scopes') or '{}'
+  if not number then receipts.keep(run, reply.number) end
+  if request.tools then tool_rules.set_for_lane(run, request.tools) end
+  -- A worker that has joined by id needs these for the turn's later calls.
+  tool_rules.add_to(run, reply).epoch = run.epoch
 end
 return runs.commit(run, reply)

@@ -9,4 +9,4 @@ if not run then return refusal end
 local report = reports.charge(run)
 reports.judge(run, report)
 reports.warn(run, report)
-return runs.commit(run, reports.answer(run, report))
+return runs.commit(run, reports.settle(run, report))

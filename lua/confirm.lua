@@ -1,4 +1,4 @@
--- The steps around a WAIT for replicas.
+-- The steps around a WAIT for replicas. Any reader may take them, so the mark is the same in every format.
 -- In: nothing, to write the unconfirmed mark again, as WAIT only vouches for its own connection's writes;
 -- or the name of a verdict, to clear the mark unless a failover has left another verdict here.
 -- Out: nil if no verdict is unconfirmed; else its name, and 1 if a replica is online or 0.

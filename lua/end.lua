@@ -12,4 +12,4 @@ if not run then return refusal end
 local report = reports.charge(run)
 if ending.claim(run, report) then results.judge(run, report.turn) end
 reports.warn(run, report)
-return runs.commit(run, ending.answer(run, report))
+return runs.commit(run, ending.settle(run, report))

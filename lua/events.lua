@@ -4,7 +4,7 @@ local requests = require('runtime.request')
 
 local format, epoch, labels, unconfirmed = unpack(redis.call('HMGET', keys.state,
   'format', 'epoch', 'labels', 'verdict_unconfirmed'))
-if not requests.names(requests.read(), format, epoch) then return requests.NOT_FOUND end
+if not requests.is_for_run(requests.read(), format, epoch) then return requests.NOT_FOUND end
 
 local log = '[' .. table.concat(redis.call('LRANGE', keys.events, 0, -1), ',') .. ']'
 return cjson.encode({

@@ -20,7 +20,7 @@ if ending.claim(run, report) then
 end
 reports.warn(run, report)
 
-local reply = ending.answer(run, report)
+local reply = ending.settle(run, report)
 if not turn.notes.finished then
   reply = reply or replies.done(run, turn) -- an attempt that has ended its turn with results can't finish it as well
 elseif is_main and turn.winner == report.attempt.number then

@@ -16,7 +16,7 @@ local ended = report.turn
 if ending.claim(run, report) then results.judge(run, ended) end
 
 local following = run.request.numbered and ended.number + 1 or ended.next
-local reply = ending.answer(run, report) or admission.admit(run, following)
+local reply = ending.settle(run, report) or admission.admit(run, following)
 if reply.status ~= 'turn' then
   budgets.warn(run) -- which an admission would have done
 elseif not ended.next then

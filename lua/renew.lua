@@ -15,7 +15,7 @@ reports.judge(run, report)
 reports.warn(run, report)
 
 local turn = report.turn
-local reply = reports.answer(run, report, is_renewed and run.request.hold_ms or nil)
+local reply = reports.settle(run, report, is_renewed and run.request.hold_ms or nil)
 if not (reply or leases.is_holder(turn, report.attempt)) then
   reply = turn.winner and replies.done(run, turn) or replies.busy(turn, leases.remaining(run, turn))
 end

@@ -37,11 +37,12 @@ class AsyncRun(run.BaseRun[AsyncTurn]):
     events = run.events
 
 
-class AsyncGuard(guard.BaseGuard[AsyncRun]):
+class AsyncGuard(guard.BaseGuard[AsyncRun, AsyncTurn]):
     """The runs in one Redis, for asyncio."""
 
     _is_async = True
     _run_class = AsyncRun
+    _turn_class = AsyncTurn
 
     start = guard.start
     runs = guard.runs

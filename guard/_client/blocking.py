@@ -69,11 +69,12 @@ class Run(run.BaseRun[Turn]):
     events = _blocking(run.events)
 
 
-class Guard(guard.BaseGuard[Run]):
+class Guard(guard.BaseGuard[Run, Turn]):
     """The runs in one Redis."""
 
     _is_async = False
     _run_class = Run
+    _turn_class = Turn
 
     start = _blocking(guard.start)
     runs = _iterating(guard.runs)

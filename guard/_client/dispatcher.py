@@ -1,13 +1,11 @@
 """Carries a request to Redis and its answer back: one round trip, unless a replica must confirm a verdict."""
 
-import inspect
-import logging
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from redis.exceptions import NoScriptError, ResponseError
 
+from guard._client.hooks import Hooks
 from guard._errors import GuardUnavailable
 from guard._models.records import Event, EventKind
 from guard._redis.faults import TransientFault
@@ -19,32 +17,25 @@ from guard._store.scripts import script
 from guard.limits import ID_BYTES, checked_text
 
 T = TypeVar("T")
-Hook = Callable[[Event], object]
-OnEvent = Hook | Sequence[Hook]
 
-log = logging.getLogger("guard")
+_WAITS_IN_A_CALL = 5  # so that a failover is noticed in time
 
 
 class Dispatcher:
     """Sends a guard's requests, and gives their events to its hooks."""
 
-    def __init__(
-        self, transport: Transport, prefix: str, on_event: OnEvent | None, worker: str | None
-    ) -> None:
+    def __init__(self, transport: Transport, prefix: str, hooks: Hooks, worker: str | None) -> None:
         self.transport, self.keys = transport, KeySpace(prefix)
         self.worker = None if worker is None else checked_text("worker", worker, ID_BYTES)
-        self._hooks = list(on_event) if isinstance(on_event, Sequence) else [on_event] if on_event else []
-        for hook in self._hooks:
-            if not callable(hook):
-                raise TypeError(f"on_event must be callable, not {type(hook).__name__}")
-            if inspect.iscoroutinefunction(hook) and not transport.is_async:
-                raise TypeError("on_event is a coroutine function, which needs an AsyncGuard")
+        self._hooks = hooks
 
     def sign(self, fields: dict[str, Any], epoch: str | None) -> None:
         """Add to a request who makes it, and the epoch of the run that it means."""
         fields["worker"] = self.worker or this_process()
         if epoch:
             fields["epoch"] = epoch
+        if self._hooks.on_charge:
+            fields["wants_labels"] = True
 
     async def call(self, request: Request[T]) -> T:
         try:
@@ -56,14 +47,18 @@ class Dispatcher:
     async def close(self) -> None:
         await self.transport.connections.close()
 
-    def hear(self, run_id: str, state: stored.Fields) -> None:
+    def note_listed(self, run_id: str, state: stored.Fields) -> None:
         """Take note of a run that a listing has read. Only a dispatcher that rides out outages needs to."""
 
     async def _deliver(self, request: Request[T]) -> T:
         reply = await self.transport.retrying(partial(self._evaluate, request))
+        if request.acknowledge and reply["status"] not in ("not_found", "newer_format"):
+            expenses = request.acknowledge()
+            if self._hooks.on_charge:
+                await self._hooks.announce_charges(request, reply, expenses)
         while request.events:
             if not _is_undone(event := request.events.pop(0), reply):
-                await self._announce(event)
+                await self._hooks.announce_event(event)
         return request.result(reply)
 
     async def _evaluate(self, request: Request[T], call: TimedCall) -> Reply:
@@ -86,24 +81,17 @@ class Dispatcher:
         primary, expected = await self.transport.topology.replicas(state_key, call.ask)
         confirm = ("EVAL", script("confirm").source, 1, state_key)
         unconfirmed = await call.ask(primary, confirm)
-        if unconfirmed and (needed := max(expected, unconfirmed[1])):
-            wait = ("WAIT", needed, max(1, round(200 * self.transport.time_limit)))
+        _, online = unconfirmed or (None, 0)
+        if unconfirmed and (needed := max(expected, online)):
+            wait = ("WAIT", needed, max(1, round(1000 * self.transport.time_limit / _WAITS_IN_A_CALL)))
             unconfirmed, confirmations = await call.exchange(primary, (confirm, wait))
             if unconfirmed and confirmations < needed:
                 raise TransientFault(
                     f"has a verdict that only {confirmations} of {needed} replicas have confirmed"
                 )
         if unconfirmed:
-            await call.ask(primary, (*confirm, unconfirmed[0]))
-
-    async def _announce(self, event: Event) -> None:
-        for hook in self._hooks:
-            try:
-                pending = hook(event)
-                if self.transport.is_async and inspect.isawaitable(pending):
-                    await pending
-            except Exception:
-                log.exception("on_event failed for the %s event of run %r", event.kind, event.run_id)
+            verdict_name, _ = unconfirmed
+            await call.ask(primary, (*confirm, verdict_name))
 
 
 def _is_undone(event: Event, reply: Reply) -> bool:

@@ -5,16 +5,19 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic_core import to_json
 
-from guard._client.dispatcher import Dispatcher, OnEvent
+from guard._client.dispatcher import Dispatcher
+from guard._client.hooks import Hooks, OnCharge, OnEvent
 from guard._client.listing import OnError, snapshots
 from guard._client.outages import BufferingDispatcher
 from guard._client.run import BaseRun
+from guard._client.turn import TurnT
 from guard._models.policy import Policy
 from guard._models.records import Snapshot
 from guard._redis import targets
 from guard._redis.transport import DEFAULT_TIMEOUT, Transport
 from guard._store import state as stored
 from guard._store.requests import new_id
+from guard._store.tokens import read_token
 from guard.limits import check_seconds, checked_count, checked_labels
 
 RunT = TypeVar("RunT", bound=BaseRun[Any])
@@ -24,9 +27,10 @@ DEFAULT_PREFIX = "guard"
 DEFAULT_UNGUARDED_TURNS = 10
 
 
-class BaseGuard(Generic[RunT]):
+class BaseGuard(Generic[RunT, TurnT]):
     _is_async: ClassVar[bool]
     _run_class: type[RunT]
+    _turn_class: type[TurnT]
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class BaseGuard(Generic[RunT]):
         prefix: str = DEFAULT_PREFIX,
         on_event: OnEvent | None = None,
         *,
+        on_charge: OnCharge | None = None,
         worker: str | None = None,
         on_unavailable: OnUnavailable = "raise",
         max_unguarded_turns: int = DEFAULT_UNGUARDED_TURNS,
@@ -44,10 +49,11 @@ class BaseGuard(Generic[RunT]):
             topology, timeout = targets.from_client(client, is_async=self._is_async)
             transport = Transport(topology, timeout or DEFAULT_TIMEOUT, is_async=self._is_async)
         checked_count("max_unguarded_turns", max_unguarded_turns, least=1)
+        hooks = Hooks(on_event, on_charge, is_async=self._is_async)
         if on_unavailable == "raise":
-            self._dispatcher = Dispatcher(transport, prefix, on_event, worker)
+            self._dispatcher = Dispatcher(transport, prefix, hooks, worker)
         elif on_unavailable == "allow":
-            self._dispatcher = BufferingDispatcher(transport, prefix, on_event, worker, max_unguarded_turns)
+            self._dispatcher = BufferingDispatcher(transport, prefix, hooks, worker, max_unguarded_turns)
         else:
             raise ValueError(f'on_unavailable must be "raise" or "allow", not {on_unavailable!r}')
 
@@ -59,14 +65,16 @@ class BaseGuard(Generic[RunT]):
         timeout: float = DEFAULT_TIMEOUT,
         on_event: OnEvent | None = None,
         *,
+        on_charge: OnCharge | None = None,
         worker: str | None = None,
         on_unavailable: OnUnavailable = "raise",
         max_unguarded_turns: int = DEFAULT_UNGUARDED_TURNS,
     ) -> Self:
-        """Does no I/O yet. The guard is safe to share between threads and across a fork.
+        """Make a guard, without I/O. It is safe to share between threads and across a fork.
 
         Redis has `timeout` seconds for a call, resends included. `on_event` is given each event that a
-        call of this guard causes. `worker` names the caller in events and verdicts, in place of `host:pid`.
+        call of this guard causes, and `on_charge` each charge. `worker` names the caller in events and
+        verdicts, in place of `host:pid`.
         With `on_unavailable="allow"`, up to `max_unguarded_turns` turns of a run go ahead without Redis.
         """
         check_seconds("timeout", timeout)
@@ -79,6 +87,7 @@ class BaseGuard(Generic[RunT]):
             transport,
             prefix,
             on_event,
+            on_charge=on_charge,
             worker=worker,
             on_unavailable=on_unavailable,
             max_unguarded_turns=max_unguarded_turns,
@@ -91,13 +100,17 @@ class BaseGuard(Generic[RunT]):
         """
         return self._run_class(self._dispatcher, id, epoch)
 
+    def turn(self, token: str) -> TurnT:
+        """Go on with the attempt that a `Turn.token` names, without I/O. The charges of both add up."""
+        return self._turn_class._copy(self._dispatcher, read_token(token))
+
     def __repr__(self) -> str:
         servers, prefix = self._dispatcher.transport.topology.name, self._dispatcher.keys.prefix
         return f"<{type(self).__name__} on {servers}, prefix {prefix!r}>"
 
 
 async def start(
-    self: BaseGuard[RunT], id: str, policy: Policy | None = None, labels: Mapping[str, str] | None = None
+    self: BaseGuard[RunT, Any], id: str, policy: Policy | None = None, labels: Mapping[str, str] | None = None
 ) -> RunT:
     """Create a run. If it exists, join it and change nothing: the first policy stands."""
     if not (policy is None or isinstance(policy, Policy)):
@@ -114,7 +127,7 @@ async def start(
 
 
 def runs(
-    self: BaseGuard[Any], labels: Mapping[str, str] | None = None, *, on_error: OnError | None = None
+    self: BaseGuard[Any, Any], labels: Mapping[str, str] | None = None, *, on_error: OnError | None = None
 ) -> AsyncGenerator[Snapshot]:
     """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis.
 
@@ -123,6 +136,6 @@ def runs(
     return snapshots(self._dispatcher, checked_labels(labels), on_error)
 
 
-async def close(self: BaseGuard[Any]) -> None:
+async def close(self: BaseGuard[Any, Any]) -> None:
     """Close the guard's connections. A later call opens new ones."""
     await self._dispatcher.close()

@@ -24,7 +24,7 @@ _PAGE = 1000
 
 
 async def pages(dispatcher: Dispatcher, part: str, *options: str) -> AsyncGenerator[tuple[Node, list[bytes]]]:
-    """Yield the names of one of the keys of every run, or of all for "*". A name can come twice."""
+    """Yield pages of the keys that end in `part`, or of all for "*". A key may come twice."""
     for node in await dispatcher.transport.retrying(TimedCall.primaries):
         cursor = None
         while cursor != b"0":
@@ -59,7 +59,7 @@ async def summaries(
                 if reply["status"] != "ok" or not _has_labels(summary := Summary(run_id, reply), labels):
                     continue
                 if not has_unconfirmed_verdict(reply):
-                    dispatcher.hear(run_id, reply["state"])
+                    dispatcher.note_listed(run_id, reply["state"])
                     yield summary
                     continue
             # The rare run needs an ordinary read, which follows it to another shard and confirms its verdict.
@@ -83,7 +83,7 @@ def _has_labels(summary: Summary, labels: Mapping[str, str]) -> bool:
 
 
 async def _read_page(node: Node, keys: list[bytes], call: TimedCall) -> list[Reply | None]:
-    """Read the runs with these `state` keys in one exchange. Each is `None` if the server refuses any."""
+    """Read the runs with these `state` keys in one exchange. If the server refuses one, all are `None`."""
     snapshot = script("snapshot")
     commands = [("EVAL", snapshot.source, 1, key, "{}") for key in keys[:1]]  # which caches the script
     commands += [("EVALSHA", snapshot.sha, 1, key, "{}") for key in keys[1:]]

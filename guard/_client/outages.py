@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from threading import Lock, Thread
 from typing import Any, NoReturn, TypeVar
 
-from xxhash import xxh3_64_hexdigest
-
-from guard._client.dispatcher import Dispatcher, OnEvent, log
+from guard._client.dispatcher import Dispatcher
+from guard._client.hooks import Hooks, log
 from guard._errors import GuardError, GuardUnavailable, RunStopped
 from guard._redis.transport import TimedCall, Transport
 from guard._store import state as stored
-from guard._store.requests import Reply, Request
+from guard._store.requests import Reply, Request, unguarded_id
 
 T = TypeVar("T")
 
@@ -66,9 +65,9 @@ class _Backlog:
 
 class BufferingDispatcher(Dispatcher):
     def __init__(
-        self, transport: Transport, prefix: str, on_event: OnEvent | None, worker: str | None, most_turns: int
+        self, transport: Transport, prefix: str, hooks: Hooks, worker: str | None, most_turns: int
     ) -> None:
-        super().__init__(transport, prefix, on_event, worker)
+        super().__init__(transport, prefix, hooks, worker)
         self._most_turns = most_turns
         self._known: OrderedDict[str, _LastKnown] = OrderedDict()
         self._backlogs: dict[str, _Backlog] = {}
@@ -91,13 +90,12 @@ class BufferingDispatcher(Dispatcher):
     async def _send(self, request: Request[T]) -> T:
         sender = request.sender
         if sender and sender._refusal:
-            # A turn that Redis would have refused is charged, and changes nothing else. Its number was a
-            # guess, and may be that of an earlier turn of its loop, so it can't share the loop's id.
-            id = xxh3_64_hexdigest(f"{request.fields['id']} {sender.number}".encode())
-            request.recast("charge", number=sender.number, id=id)
+            # A turn that Redis would have refused is charged, and changes nothing else.
+            id = unguarded_id(request.fields["id"], sender.number)
+            request.rewrite("charge", number=sender.number, id=id)
             request.read = _raiser(sender._refusal)
         elif sender:
-            request.recast(request.name, number=sender.number)
+            request.rewrite(request.name, number=sender.number)
         return await super()._deliver(request)
 
     async def _evaluate(self, request: Request[T], call: TimedCall) -> Reply:
@@ -108,7 +106,7 @@ class BufferingDispatcher(Dispatcher):
                 with self._lock:
                     self._last_known(request.run_id).note(request, request.reply)
 
-    def hear(self, run_id: str, state: stored.Fields) -> None:
+    def note_listed(self, run_id: str, state: stored.Fields) -> None:
         with self._lock:
             if "verdict" in state or run_id in self._known:
                 self._last_known(run_id).hear(state)
@@ -149,9 +147,8 @@ class BufferingDispatcher(Dispatcher):
             number = request.fields.get("number", number)
         elif "numbered" in request.fields:
             number = request.fields["number"] + 1
-        turn = {"status": "turn", "unguarded": True, "number": number, "attempt": 1}
-        unknown_rules = {"epoch": None, "tools": "{}", "error_scopes": "{}"}
-        return {**turn, **unknown_rules, "checkpoint": known.checkpoints.get(request.lane)}
+        turn = {"status": "turn", "unguarded": True, "number": number, "attempt": 1, "epoch": None}
+        return {**turn, "checkpoint": known.checkpoints.get(request.lane)}
 
     def _keep(self, request: Request[Any], backlog: _Backlog) -> None:
         self._backlogs[request.run_id] = backlog

@@ -1,20 +1,19 @@
 """A run, and the calls on it. They are the methods of both `Run` and `AsyncRun`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from pydantic_core import ValidationError, from_json
+from pydantic_core import from_json
 
-from guard._client.attempt import Attempt, amounts
+from guard._client.attempt import Attempt
 from guard._client.dispatcher import Dispatcher
-from guard._client.turn import HOLD_MS, LaneContext, TurnT, lease_milliseconds
-from guard._evidence.digests import stored_rules
+from guard._client.spending import Expense, Tally, amounts
+from guard._client.turn import HOLD_MS, LaneContext, TurnT, lease_milliseconds, read_rules
 from guard._models.budgets import BUDGETS
-from guard._models.fields import faults
-from guard._models.policy import Policy
+from guard._models.policy import ToolRule, checked_policy
 from guard._models.records import Event, Outcome, Snapshot, Verdict
 from guard._models.usage import Usage
 from guard._store import state as stored
@@ -58,10 +57,12 @@ async def begin(
     lane: str = "main",
     lease: float | None = None,
     reserve: Usage | None = None,
+    tools: Mapping[str, ToolRule] | None = None,
 ) -> TurnT:
     """Admit a turn: the lane's next one, or the one with this `number`.
 
     `lease` keeps other attempts out for that many seconds. `reserve` holds budget for this one.
+    `tools` gives the lane rules of its own from now on, which come before the run's.
     """
     attempt = Attempt(new_id())
     fields: dict[str, Any] = {"id": attempt.id, "lane": lane}
@@ -70,14 +71,14 @@ async def begin(
     if lease is not None:
         fields["lease_ms"] = lease_milliseconds(lease)
     if reserve is not None:
-        tokens, cost = amounts("reserve", reserve)
-        fields.update(reserve={"tokens": tokens, "cost": cost}, hold_ms=fields.get("lease_ms", HOLD_MS))
+        fields.update(reserve=amounts("reserve", reserve), hold_ms=fields.get("lease_ms", HOLD_MS))
+    if tools is not None:
+        fields["tools"] = stored.policy_field("tools", checked_policy(tools=tools).tools)
 
     is_held = lease is not None or reserve is not None
 
     def read(reply: Reply) -> TurnT:
-        rules = stored_rules(reply["tools"], reply["error_scopes"])
-        numbered = number is not None
+        rules, numbered = read_rules(reply), number is not None
         context = LaneContext(
             self._dispatcher, self.id, self._keys, request.lane, reply["epoch"], rules, numbered
         )
@@ -88,10 +89,13 @@ async def begin(
     return await self._dispatcher.call(request)
 
 
-async def charge(self: BaseRun[Any], usage: Usage, *, lane: str = "main") -> None:
-    """Report spending by a worker that holds no `Turn`, such as a tool that has waited for approval."""
-    request = self._request("spend", nothing, lane=lane, **Attempt(new_id()).report(usage))
-    request.may_wait = True
+async def charge(self: BaseRun[Any], usage: Usage, key: str | None = None, *, lane: str = "main") -> None:
+    """Report spending by a worker that holds no `Turn`. Reports with the same `key` count once in the run."""
+    tally = Tally({"id": new_id()})
+    tally.add(Expense.of(usage, key))
+    fields, expenses = tally.report()
+    request = self._request("spend", nothing, lane=lane, **fields)
+    request.may_wait, request.acknowledge = True, partial(tally.acknowledge, expenses)
     await self._dispatcher.call(request)
 
 
@@ -126,10 +130,7 @@ async def extend(self: BaseRun[Any], **limits: float | Decimal | timedelta | str
     given = {name: limits[name] for name in EXTENDABLE if limits.get(name) is not None}
     if not given:
         raise ValueError("extend needs a limit to raise, such as max_tokens")
-    try:
-        policy = Policy.model_validate(given)
-    except ValidationError as error:
-        raise ValueError(faults(error)) from None
+    policy = checked_policy(**given)
     values, shown = stored.policy_fields(policy), policy.model_dump(mode="json")
     fields = {name: stored.POLICY_FIELDS[name] for name in given}
     raised = [

@@ -1,23 +1,27 @@
 """A turn, and the calls on it. They are the methods of both `Turn` and `AsyncTurn`."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from guard._client.attempt import Attempt
 from guard._client.dispatcher import Dispatcher
-from guard._evidence.digests import Rules
+from guard._client.spending import Expense
+from guard._evidence.digests import NO_RULES, Rules, known_rules, stored_rules
 from guard._models.records import Advice, AdviceKind, Reason, Verdict
 from guard._models.reminders import reminder
-from guard._models.results import ToolResult
+from guard._models.results import ToolResult, checked_results
 from guard._models.usage import Usage
 from guard._store import state as stored
-from guard._store.requests import Reply, Request, nothing
+from guard._store.requests import Reply, Request, nothing, unguarded_id
+from guard._store.tokens import Token
 from guard.limits import CHECKPOINT_BYTES, check_seconds, checked_text
 
 T = TypeVar("T")
 
 HOLD_MS = 600_000
 MOST_REPEATS = 10
+_CLOSING_SCRIPTS = ("end", "next", "finish")
 
 
 class LaneContext(NamedTuple):
@@ -28,7 +32,7 @@ class LaneContext(NamedTuple):
     keys: tuple[bytes, ...]
     lane: str
     epoch: str | None
-    rules: Rules
+    rules: Rules | None
     numbered: bool
 
 
@@ -64,7 +68,7 @@ class BaseTurn:
         self.number: int = reply["number"]
         self.attempt: int = reply["attempt"]
         """Counts from 1."""
-        self.last = "last" in reply
+        self.last: bool = reply.get("last", False)
         """No turn is left after this one."""
         self.guarded = "unguarded" not in reply
         """False if `on_unavailable="allow"` let it go ahead while Redis was away."""
@@ -77,6 +81,26 @@ class BaseTurn:
         return self._context.run_id
 
     @property
+    def token(self) -> str:
+        """Short text with which `guard.turn` goes on with this same attempt, in any process."""
+        context = self._context
+        attempt_id = self._attempt.id if self.guarded else unguarded_id(self._attempt.id, self.number)
+        rules = context.rules.name if context.rules else None
+        where = context.run_id, context.epoch, self.lane, self.number, self.attempt
+        return str(
+            Token(*where, attempt_id, rules, self._lease_ms, self._is_held, context.numbered, self.last)
+        )
+
+    @classmethod
+    def _copy(cls, dispatcher: Dispatcher, token: Token) -> Self:
+        keys, rules = dispatcher.keys.of(token.run_id), known_rules(token.rules)
+        context = LaneContext(
+            dispatcher, token.run_id, keys, token.lane, token.epoch, rules, token.is_numbered
+        )
+        admitted = {"number": token.number, "attempt": token.attempt, "last": token.is_last}
+        return cls(context, Attempt(token.attempt_id, is_copy=True), admitted, token.lease_ms, token.is_held)
+
+    @property
     def reminder(self) -> str | None:
         """All the advice as one message for the model, to go after the last turn's tool results."""
         return reminder(self.advice) if self.advice else None
@@ -84,26 +108,47 @@ class BaseTurn:
     def __repr__(self) -> str:
         return f"<turn {self.number}, attempt {self.attempt}, in lane {self.lane!r} of run {self.run_id!r}>"
 
-    def _call(self, script: str, report: dict[str, Any], read: Callable[[Reply], T]) -> Awaitable[T]:
-        context = self._context
-        report["lane"], report["number"] = context.lane, self.number
+    def _report(self, script: str, read: Callable[[Reply], T], **fields: Any) -> Awaitable[T]:
+        """Call a script with all that the attempt has spent."""
+        context, tally = self._context, self._attempt.tally
+        report, expenses = tally.report(is_closing=script in _CLOSING_SCRIPTS)
+        report.update(fields, lane=context.lane, number=self.number)
         context.dispatcher.sign(report, context.epoch)
         request = Request(script, context.run_id, context.keys, report, read)
         request.may_wait, request.sender = not self._is_held, None if self.guarded else self
+        if expenses:
+            request.acknowledge = partial(tally.acknowledge, expenses)
         return context.dispatcher.call(request)
 
-    def _closing_report(
+    async def _outcome(
         self, results: Iterable[ToolResult], usage: Usage | None, checkpoint: str | None
     ) -> dict[str, Any]:
-        digests = self._context.rules.digests(results)
+        """Return the fields of a call that ends the turn.
+
+        Bad arguments leave no trace. If the call fails in any other way, the next one carries its usage.
+        """
+        tally = self._attempt.tally
+        if not isinstance(results, list) and isinstance(results, Iterator):  # which may run tools that raise
+            tally.add_closing(usage)
+        results = checked_results(results)
+        fields: dict[str, Any] = {}
         if checkpoint is not None:
-            checkpoint = checked_text("checkpoint", checkpoint, CHECKPOINT_BYTES, may_be_empty=True)
-        report = self._attempt.closing_report(usage)  # last, so that a refused call has charged nothing
-        if self.guarded:  # or else its model could be told nothing, so it is charged but not judged
-            report["results"] = digests
-        if checkpoint is not None:
-            report["checkpoint"] = checkpoint
-        return report
+            fields["checkpoint"] = checked_text("checkpoint", checkpoint, CHECKPOINT_BYTES, may_be_empty=True)
+        tally.add_closing(usage)
+        rules = self._context.rules or (await self._fetch_rules() if results and self.guarded else NO_RULES)
+        # Results are not judged if the turn's model could be told nothing, or their rules are out of reach.
+        if self.guarded and rules:
+            fields["results"] = rules.digests(results)
+        return fields
+
+    async def _fetch_rules(self) -> Rules | None:
+        """Ask Redis for the lane's rules, which a process that has only a token may not know."""
+        context, fields = self._context, {"lane": self.lane}
+        context.dispatcher.sign(fields, context.epoch)
+        request = Request("rules", context.run_id, context.keys, fields, read_rules)
+        request.may_wait = not self._is_held
+        self._context = context._replace(rules=await context.dispatcher.call(request))
+        return self._context.rules
 
     def _settle(self, admitted: Self | None, refusal: Exception | None) -> None:
         """Give an unguarded turn the number that Redis has since given it, or the refusal."""
@@ -112,8 +157,7 @@ class BaseTurn:
             self.number, self._context = admitted.number, admitted._context
 
     def _successor(self, reply: Reply) -> Self:
-        attempt = self._attempt.successor = self._attempt.successor or Attempt(self._attempt.id)
-        attempt.handed_out += 1
+        attempt = self._attempt.follow()
         if attempt.handed_out > MOST_REPEATS:  # a loop that only resends would run unguarded
             raise ValueError(f"{self!r} ended long ago: go on with the turn that `next` returns")
         return type(self)(self._context, attempt, reply)
@@ -123,10 +167,19 @@ TurnT = TypeVar("TurnT", bound=BaseTurn)
 
 
 async def charge(
-    self: BaseTurn, usage: Usage | None = None, *, retries: int = 0, context_recoveries: int = 0
+    self: BaseTurn,
+    usage: Usage | None = None,
+    key: str | None = None,
+    *,
+    retries: int = 0,
+    context_recoveries: int = 0,
 ) -> None:
-    """Report spending in the middle of the turn, such as before tools that may crash. Reports add up."""
-    await self._call("charge", self._attempt.report(usage, retries, context_recoveries), nothing)
+    """Report spending in the middle of the turn, such as before tools that may crash.
+
+    Reports add up, except that those with the same `key` count once in the run.
+    """
+    self._attempt.tally.add(Expense.of(usage, key, retries, context_recoveries))
+    await self._report("charge", nothing)
 
 
 async def end(
@@ -137,7 +190,7 @@ async def end(
     checkpoint: str | None = None,
 ) -> None:
     """End the turn with its tool results."""
-    await self._call("end", self._closing_report(results, usage, checkpoint), nothing)
+    await self._report("end", nothing, **await self._outcome(results, usage, checkpoint))
 
 
 async def next(
@@ -148,17 +201,17 @@ async def next(
     checkpoint: str | None = None,
 ) -> TurnT:
     """End the turn and begin the lane's next one, in one round trip."""
-    report = self._closing_report(results, usage, checkpoint)
+    outcome = await self._outcome(results, usage, checkpoint)
     if self._context.numbered:
-        report["numbered"] = True
-    return await self._call("next", report, self._successor)
+        outcome["numbered"] = True
+    return await self._report("next", self._successor, **outcome)
 
 
 async def finish(
     self: BaseTurn, *, usage: Usage | None = None, checkpoint: str | None = None
 ) -> Verdict | None:
-    """The model has answered: complete the run. Outside `main`, end only the turn and return `None`."""
-    return await self._call("finish", self._closing_report((), usage, checkpoint), _completion)
+    """Complete the run, as the model has answered. Outside `main`, end only the turn and return `None`."""
+    return await self._report("finish", _completion, **await self._outcome((), usage, checkpoint))
 
 
 async def renew(self: BaseTurn) -> None:
@@ -166,13 +219,19 @@ async def renew(self: BaseTurn) -> None:
 
     Raises `TurnBusy` if a later attempt has taken the turn, and `TurnDone` if it has ended.
     """
-    terms = {"lease_ms": self._lease_ms or 0, "hold_ms": self._lease_ms or HOLD_MS}
-    await self._call("renew", self._attempt.report() | terms, nothing)
+    await self._report("renew", nothing, lease_ms=self._lease_ms or 0, hold_ms=self._lease_ms or HOLD_MS)
 
 
 async def release(self: BaseTurn) -> None:
     """Give up the lease, and any reservation, so that another attempt can begin at once."""
-    await self._call("release", self._attempt.report(), nothing)
+    await self._report("release", nothing)
+
+
+def read_rules(reply: Reply) -> Rules | None:
+    """Read a lane's tool rules from a reply. One that stands in for Redis's has none."""
+    if "tools" not in reply:
+        return None
+    return stored_rules(reply["tools"], reply["error_scopes"], reply.get("lane_tools", "{}"))
 
 
 def lease_milliseconds(lease: float) -> int:
@@ -185,7 +244,6 @@ def _completion(reply: Reply) -> Verdict | None:
 
 
 def _advice(item: dict[str, Any]) -> Advice:
-    budget = Reason(item["budget"]) if "budget" in item else None
-    return Advice(
-        AdviceKind(item["kind"]), item["count"], item.get("tool"), item.get("error"), budget, "firm" in item
-    )
+    budget = Reason.named(item["budget"]) if "budget" in item else None
+    kind = AdviceKind.named(item["kind"])
+    return Advice(kind, item.get("count", 0), item.get("tool"), item.get("error"), budget, "firm" in item)

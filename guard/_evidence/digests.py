@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import islice
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from pydantic_core import from_json
 from xxhash import xxh3_64_hexdigest
@@ -14,7 +14,6 @@ from guard._evidence.canonical import NO_OMISSIONS, Omissions, json_or_text
 from guard._evidence.fingerprint import fingerprint
 from guard._models.policy import ToolRule, tool_rules
 from guard._models.results import ToolResult
-from guard.limits import RESULTS
 
 _NAME_CHARACTERS = 64
 
@@ -31,21 +30,18 @@ class _ToolProfile(NamedTuple):
 class Rules:
     """Digests tool results under a policy's tool rules and error scopes."""
 
-    def __init__(self, tools: Mapping[str, ToolRule], error_scopes: Mapping[str, str]) -> None:
+    def __init__(
+        self, tools: Mapping[str, ToolRule], error_scopes: Mapping[str, str], name: str | None = None
+    ) -> None:
         self._tools, self._error_scopes = tools, error_scopes
+        self.name = name
+        """The digest by which a turn's token names these rules."""
         self._tool = lru_cache(1024)(self._profile)
 
     def digests(self, results: Iterable[ToolResult]) -> list[dict[str, object]]:
-        if isinstance(results, ToolResult):
-            raise TypeError("results must be a list of ToolResult, not a single one")
-        batch = results if isinstance(results, list) else list(islice(results, RESULTS + 1))
-        if len(batch) > RESULTS:
-            raise ValueError(f"too many results: the limit is {RESULTS:,} in a turn")
-        return list(map(self._digest, batch))
+        return list(map(self._digest, results))
 
     def _digest(self, result: ToolResult) -> dict[str, object]:
-        if not isinstance(result, ToolResult):
-            raise TypeError(f"results must hold ToolResult, not {type(result).__name__}")
         tool = self._tool(result.tool)
         arguments = json_or_text(result.arguments) if isinstance(result.arguments, str) else result.arguments
         call = _combine(tool.digest + fingerprint(arguments, tool.argument_omissions))
@@ -83,10 +79,18 @@ class Rules:
         )
 
 
+NO_RULES = Rules({}, {})
+_known: WeakValueDictionary[str | None, Rules] = WeakValueDictionary()
+known_rules = _known.get
+
+
 @lru_cache(256)
-def stored_rules(tools: str, error_scopes: str) -> Rules:
+def stored_rules(tools: str, error_scopes: str, lane_tools: str = "{}") -> Rules:
     """Builds the rules from the JSON that `begin` returns, so that a worker needs only the run's id."""
-    return Rules(tool_rules(from_json(tools)), from_json(error_scopes))
+    name, own = _combine(tools + error_scopes + lane_tools), from_json(lane_tools)
+    inherited = {pattern: rule for pattern, rule in from_json(tools).items() if pattern not in own}
+    rules = _known[name] = Rules(tool_rules(own | inherited), from_json(error_scopes), name)
+    return rules
 
 
 def _omissions(keys: Sequence[str], rule: ToolRule) -> Omissions:

@@ -27,6 +27,8 @@ class Budget:
     explanation: str
     """Completes "The run was stopped because"."""
     unit: Unit = Unit.COUNT
+    judged_by: str | None = None
+    """The attribute of a snapshot that its limit is held against, if that is not its counter."""
 
     @property
     def limit(self) -> str:
@@ -49,7 +51,7 @@ class Limits(BaseModel):
     ] = timedelta(hours=2)
     max_tokens: Annotated[
         Positive | None,
-        Budget("tokens", "tokens", "it ran out of tokens"),
+        Budget("tokens", "tokens", "it ran out of tokens", judged_by="weighted_tokens"),
     ] = 5_000_000
     max_cost: Annotated[
         Dollars | None,
@@ -74,12 +76,13 @@ class Counters(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    turns: int
-    tokens: int
-    cost: float
-    elapsed: timedelta
-    provider_retries: int
-    context_recoveries: int
+    # Each has a default, as a result backend may hold the verdict of a release that lacked it.
+    turns: int = 0
+    tokens: int = 0
+    cost: float = 0
+    elapsed: timedelta = timedelta()
+    provider_retries: int = 0
+    context_recoveries: int = 0
 
 
 BUDGETS = tuple(

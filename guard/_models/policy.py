@@ -34,11 +34,14 @@ class ToolRule(BaseModel):
 
 
 def tool_rules(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, ToolRule]:
-    """Read the rules that a run was stored with, passing over fields that a later release has added."""
-    return {
-        name: ToolRule(**{field: rule[field] for field in ToolRule.model_fields if field in rule})
-        for name, rule in stored.items()
-    }
+    """Read stored rules without checks, passing over fields that a later release has added."""
+
+    def read(rule: Mapping[str, Any]) -> ToolRule:
+        known = {field: rule[field] for field in ToolRule.model_fields if field in rule}
+        lists: Any = {field: tuple(value) for field, value in known.items() if isinstance(value, list)}
+        return ToolRule.model_construct(**known | lists)
+
+    return {name: read(rule) for name, rule in stored.items()}
 
 
 class Policy(Limits):
@@ -47,6 +50,7 @@ class Policy(Limits):
     The limits themselves are the rows of `Limits`.
     """
 
+    cache_read_weight: Annotated[float, Field(strict=True, ge=0, le=1)] = 0.1
     warn_at: Annotated[float, Field(strict=True, gt=0, lt=1)] | None = 0.8
     repeat_thresholds: Thresholds | None = (3, 5, 8)
     evidence_threshold: Threshold | None = 3
@@ -104,3 +108,11 @@ class Policy(Limits):
             if warn and stop and warn >= stop:
                 raise ValueError(f"{rule}_warn ({warn}) must be below {rule}_stop ({stop}), or None")
         return self
+
+
+def checked_policy(**fields: object) -> Policy:
+    """Check fields that are given apart from a policy, and refuse bad ones with a plain `ValueError`."""
+    try:
+        return Policy.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(faults(error)) from None

@@ -6,21 +6,32 @@ from enum import StrEnum, auto
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic_core import core_schema
 
 from guard._models.budgets import Counters
 from guard._models.policy import Policy
+from guard._models.usage import Usage
 
 
 class _OpenEnum(StrEnum):
-    """An enumeration that also takes the names which a later release has added."""
+    """An enumeration whose stored values may have been added by a later release."""
 
     @classmethod
-    def _missing_(cls, value: object) -> Self | None:
-        if not isinstance(value, str):
-            return None
-        unknown = str.__new__(cls, value)
-        unknown._name_, unknown._value_ = value.upper(), value
-        return unknown
+    def named(cls, value: str) -> Self:
+        """Return the member with this value, or a stand-in for one that is unknown here."""
+        try:
+            return cls(value)
+        except ValueError:
+            unknown = str.__new__(cls, value)
+            unknown._name_, unknown._value_ = value.upper(), value
+            return unknown
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return type(self).named, (self.value,)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> core_schema.CoreSchema:
+        return core_schema.no_info_after_validator_function(cls.named, core_schema.str_schema())
 
 
 class Outcome(_OpenEnum):
@@ -76,6 +87,19 @@ class Advice:
     firm: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """Spending that Redis has counted. `cost` is in dollars, and `None` if the usage has no price."""
+
+    run_id: str
+    lane: str
+    labels: dict[str, str]
+    model: str | None
+    tokens: int
+    cost: float | None
+    usage: Usage
+
+
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -116,6 +140,10 @@ class Snapshot(Counters):
     epoch: str
     policy: Policy
     labels: dict[str, str]
+    cache_read_tokens: int
+    estimated_tokens: int
+    weighted_tokens: int
+    """What `max_tokens` judges: `tokens`, with each cache read at the policy's `cache_read_weight`."""
     lanes: dict[str, Lane]
     warnings: list[Reason]
     started_at: datetime
@@ -151,9 +179,9 @@ class Event(_Record):
     worker: str
     details: dict[str, Any] = {}
 
-    @field_validator("reason", mode="before")
+    @field_validator("reason")
     @classmethod
-    def _typed(cls, reason: object) -> object:
+    def _typed(cls, reason: str | None) -> str | None:
         """Choose between the two enumerations, as each would take any name."""
         is_advice = reason in set(AdviceKind) and reason not in set(Reason)
         return AdviceKind(str(reason)) if is_advice else reason

@@ -1,6 +1,10 @@
 """What a tool call returned."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
+
+from guard.limits import RESULTS
 
 
 @dataclass(slots=True)
@@ -28,3 +32,15 @@ class ToolResult:
         if self.error is None or self.error is False:
             return None
         return self.error or None if isinstance(self.error, str) else "tool_error"
+
+
+def checked_results(results: Iterable[ToolResult]) -> list[ToolResult]:
+    if isinstance(results, ToolResult):
+        raise TypeError("results must be a list of ToolResult, not a single one")
+    batch = results if isinstance(results, list) else list(islice(results, RESULTS + 1))
+    if len(batch) > RESULTS:
+        raise ValueError(f"too many results: the limit is {RESULTS:,} in a turn")
+    for result in batch:
+        if not isinstance(result, ToolResult):
+            raise TypeError(f"results must hold ToolResult, not {type(result).__name__}")
+    return batch

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import from_json, to_json
+from xxhash import xxh3_64_hexdigest
 
 from guard._errors import GuardError, RunNotFound, RunStopped, TurnBusy, TurnDone
 from guard._models.records import Event
@@ -22,6 +23,11 @@ _KEY_COUNT = b"%d" % len(PARTS)
 
 def new_id() -> str:
     return os.urandom(8).hex()
+
+
+def unguarded_id(attempt_id: str, number: int) -> str:
+    """Return an id of its own for a turn whose number is a guess, and may be an earlier one of its loop."""
+    return xxh3_64_hexdigest(f"{attempt_id} {number}".encode())
 
 
 @cache
@@ -45,6 +51,8 @@ class Request(Generic[T]):
     """Under `on_unavailable="allow"`, whether the caller can go on before Redis has heard it."""
     sender: UnguardedTurn | None = None
     """The unguarded turn that makes the call, whose number and fate are known only once Redis is back."""
+    acknowledge: Callable[[], list[Any]] | None = None
+    """Call it once Redis has counted the request's spending. It returns the expenses that are news."""
     reply: Reply | None = None
     """The latest reply, even if the caller could not be told it."""
 
@@ -62,7 +70,8 @@ class Request(Generic[T]):
         self.body = to_json(fields)
         self.events: list[Event] = []
 
-    def recast(self, name: str, **changes: object) -> None:
+    def rewrite(self, name: str, **changes: object) -> None:
+        """Make this a call of another script, or with other fields."""
         self.script, self.body = script(name), to_json(self.fields | changes)
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
@@ -93,10 +102,12 @@ class Request(Generic[T]):
                 raise TurnDone(self.run_id, self.lane, reply["number"], *facts)
             case "refused":
                 raise ValueError(reply["message"])
-        raise GuardError(
-            f"run {self.run_id!r} is stored in format {reply['format']}, "
-            "which is newer than this worker: upgrade turnguard"
-        )
+            case status:
+                assert status == "newer_format"
+                raise GuardError(
+                    f"run {self.run_id!r} is stored in format {reply['format']}, "
+                    "which is newer than this worker: upgrade turnguard"
+                )
 
 
 def has_unconfirmed_verdict(reply: Reply) -> bool:

@@ -29,14 +29,14 @@ POLICY_FIELDS = {name: name + _SUFFIXES[_UNITS.get(name, Unit.COUNT)] for name i
 _ABSENT: dict[str, Any] = {
     name: None if type(None) in get_args(field.annotation) else field.default
     for name, field in Policy.model_fields.items()
-} | {"error_scopes": {}}
+} | {"error_scopes": {}, "cache_read_weight": 1}
 
 
 def policy_fields(policy: Policy) -> dict[str, str]:
-    return {field: _stored(name, getattr(policy, name)) for name, field in POLICY_FIELDS.items()}
+    return {field: policy_field(name, getattr(policy, name)) for name, field in POLICY_FIELDS.items()}
 
 
-def _stored(name: str, value: Any) -> str:
+def policy_field(name: str, value: Any) -> str:
     if value is None:
         return "none"
     if isinstance(value, timedelta):

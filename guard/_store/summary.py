@@ -28,6 +28,10 @@ class Summary:
         return stored.counter(self._state, name)
 
     @property
+    def weighted_tokens(self) -> int:
+        return int(self._state["weighted_tokens"])
+
+    @property
     def policy(self) -> Policy:
         return stored.policy(self._state)
 
@@ -68,6 +72,9 @@ class Summary:
                 "policy": self.policy,
                 "labels": self.labels,
                 **stored.counters(state),
+                "cache_read_tokens": state.get("cache_read_tokens", 0),
+                "estimated_tokens": state.get("estimated_tokens", 0),
+                "weighted_tokens": self.weighted_tokens,
                 "lanes": lanes,
                 "warnings": [*state.get("warned", "").split(), *sorted(stalls)],
                 "started_at": stored.moment(state.get("started_at_ms", 0)),

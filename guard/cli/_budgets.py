@@ -39,7 +39,12 @@ class Gauge(NamedTuple):
 def budgets(run: Snapshot | Summary) -> list[Gauge]:
     policy = run.policy
     return [
-        Gauge(budget.reason, getattr(run, budget.counter), getattr(policy, budget.limit), _SHOWN[budget.unit])
+        Gauge(
+            budget.reason,
+            getattr(run, budget.judged_by or budget.counter),
+            getattr(policy, budget.limit),
+            _SHOWN[budget.unit],
+        )
         for budget in BUDGETS
         if budget.counter
     ]

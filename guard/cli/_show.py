@@ -53,6 +53,7 @@ def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[Renderabl
         ("started", clock(snapshot.started_at)),
         ("last write", last_write),
         ("labels", pairs(snapshot.labels)),
+        ("tokens", _token_shares(snapshot)),
     ]
     yield from _section("", [fact for fact in facts if fact[1]])
     yield from _section("Budgets", list(_budgets(snapshot, session)))
@@ -74,6 +75,16 @@ def _summary(run: Snapshot) -> str:
         fate = "In shadow mode it is not stopped." if run.policy.shadow else "The next call stops it."
         return f"Past its time, and no worker has called since. {fate}"
     return "Running" + (f", with warnings: {', '.join(run.warnings)}." if run.warnings else ".")
+
+
+def _token_shares(run: Snapshot) -> str:
+    cached, weight = run.cache_read_tokens, run.policy.cache_read_weight
+    shares = {
+        f"{cached:,} cache reads, which count {weight:g} each": cached,
+        f"{run.estimated_tokens:,} estimated": run.estimated_tokens,
+    }
+    shown = [words for words, count in shares.items() if count]
+    return f"{run.tokens:,} billed; " + "; ".join(shown) if shown else ""
 
 
 def _section(title: str, rows: Sequence[Row]) -> Iterator[RenderableType]:

@@ -1,9 +1,9 @@
-"""Defines the counters that OpenTelemetry and Prometheus share, and what each event adds to them."""
+"""Defines the counters that OpenTelemetry and Prometheus share, and what adds to them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from guard import Event, EventKind
+from guard import Charge, Event, EventKind
 
 
 class Metric(NamedTuple):
@@ -22,25 +22,33 @@ SPENT = {
     "tokens": Metric("ended_run_tokens", "Tokens of ended runs, at their verdict.", ("outcome",)),
     "cost": Metric("ended_run_dollars", "Dollars of ended runs, at their verdict.", ("outcome",)),
 }
-METRICS = (STARTED, ENDED, SHADOW_STOPS, WARNINGS, ADVICE, *SPENT.values())
+TOKENS = Metric("tokens", "Tokens, as they are charged.", ("model",))
+DOLLARS = Metric("dollars", "Dollars, as they are charged.", ("model",))
+METRICS = (STARTED, ENDED, SHADOW_STOPS, WARNINGS, ADVICE, TOKENS, DOLLARS, *SPENT.values())
 
 
 def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
     if isinstance(labels, str):
         raise TypeError("labels must be a list of the names of run labels, not one str")
-    if taken := {name for metric in METRICS for name in metric.dimensions} & set(labels):
+    if taken := {"outcome", "reason", "kind"} & set(labels):
         raise ValueError(f"labels can't include {', '.join(sorted(taken))}, which the metrics use themselves")
     return tuple(labels)
 
 
-def increments(event: Event, labels: Sequence[str]) -> Iterator[tuple[Metric, dict[str, str], float]]:
-    """Yield each counter that the event adds to, with its dimensions and the amount.
+def increments(news: Event | Charge, labels: Sequence[str]) -> Iterator[tuple[Metric, dict[str, str], float]]:
+    """Yield each counter that an event or a charge adds to, with its dimensions and the amount.
 
     Run ids, lanes and tool names are unbounded, so they are never dimensions.
     """
-    for metric, values, amount in _counts(event):
-        chosen = {name: event.labels.get(name, "") for name in labels}
-        yield metric, dict(zip(metric.dimensions, values, strict=True)) | chosen, amount
+    chosen = {name: news.labels.get(name, "") for name in labels}
+    for metric, values, amount in _counts(news) if isinstance(news, Event) else _spending(news):
+        yield metric, chosen | dict(zip(metric.dimensions, values, strict=True)), amount
+
+
+def _spending(charge: Charge) -> Iterator[tuple[Metric, tuple[str, ...], float]]:
+    model = charge.model or ""
+    yield TOKENS, (model,), charge.tokens
+    yield DOLLARS, (model,), charge.cost or 0
 
 
 def _counts(event: Event) -> Iterator[tuple[Metric, tuple[str, ...], float]]:

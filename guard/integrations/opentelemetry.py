@@ -1,8 +1,8 @@
-"""Reports events to OpenTelemetry: `Guard.from_url(url, on_event=Telemetry())`."""
+"""Reports events and spending to OpenTelemetry: `Guard.from_url(url, on_event=Telemetry())`."""
 
 from collections.abc import Sequence
 
-from guard import Event
+from guard import Charge, Event
 from guard.integrations._extras import needs_extra
 from guard.integrations._metrics import METRICS, checked_labels, increments
 
@@ -11,7 +11,7 @@ with needs_extra("opentelemetry"):
 
 
 class Telemetry:
-    """Adds each event to the current span, and counts it. `labels` names run labels to count by."""
+    """Adds each event to the current span, and counts events and charges by the run `labels` given."""
 
     def __init__(
         self, labels: Sequence[str] = (), meter_provider: metrics.MeterProvider | None = None
@@ -28,5 +28,11 @@ class Telemetry:
         facts |= event.details | {f"label.{name}": value for name, value in event.labels.items()}
         attributes = {f"turnguard.{name}": value for name, value in facts.items()}
         trace.get_current_span().add_event(f"turnguard.{event.kind}", attributes)
-        for metric, dimensions, amount in increments(event, self._labels):
+        self._count(event)
+
+    def on_charge(self, charge: Charge) -> None:
+        self._count(charge)
+
+    def _count(self, news: Event | Charge) -> None:
+        for metric, dimensions, amount in increments(news, self._labels):
             self._counters[metric].add(amount, dimensions)

@@ -1,11 +1,11 @@
-"""Counts events for Prometheus: `Guard.from_url(url, on_event=Metrics())`."""
+"""Counts events and spending for Prometheus: `Guard.from_url(url, on_event=Metrics())`."""
 
 import os
 from collections.abc import Sequence
 from itertools import product
 from wsgiref.simple_server import WSGIServer
 
-from guard import AdviceKind, Event, Outcome, Reason
+from guard import AdviceKind, Charge, Event, Outcome, Reason
 from guard.admin import BUDGETS
 from guard.integrations._extras import needs_extra
 from guard.integrations._metrics import ENDED, METRICS, Metric, checked_labels, increments
@@ -20,7 +20,12 @@ with needs_extra("prometheus"):
         values,
     )
 
-_VALUES: dict[str, list[str]] = {"outcome": [*Outcome], "reason": [*Reason], "kind": [*AdviceKind]}
+_VALUES: dict[str, list[str]] = {
+    "outcome": [*Outcome],
+    "reason": [*Reason],
+    "kind": [*AdviceKind],
+    "model": [],
+}
 _STALLS = (Reason.NO_PROGRESS, Reason.REPEATED_ROOT_CAUSE)
 _VERDICTS = [
     *((outcome, "") for outcome in (Outcome.COMPLETED, Outcome.CANCELLED, Outcome.FAILED)),
@@ -31,7 +36,7 @@ _VERDICTS = [
 
 
 class Metrics:
-    """Counts events. `labels` names run labels to count by, such as a tenant; keep their values few.
+    """Counts events and charges. `labels` names run labels to count by; keep their values few.
 
     Where workers fork, set PROMETHEUS_MULTIPROC_DIR before they start, so that the children's counts add up.
     """
@@ -44,7 +49,7 @@ class Metrics:
             metric: Counter(
                 f"turnguard_{metric.name}",
                 metric.description,
-                (*metric.dimensions, *labels),
+                dict.fromkeys((*metric.dimensions, *labels)),
                 registry=registry,
             )
             for metric in METRICS
@@ -54,14 +59,16 @@ class Metrics:
                 for dimensions in _series(metric):
                     counter.labels(*dimensions)
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, news: Event | Charge) -> None:
         if not self._is_multiprocess and os.getpid() != self._pid:
             raise RuntimeError(
                 "a forked worker's counts would be lost: set PROMETHEUS_MULTIPROC_DIR before it starts"
             )
-        for metric, dimensions, amount in increments(event, self._labels):
+        for metric, dimensions, amount in increments(news, self._labels):
             counter = self._counters[metric]
             (counter.labels(**dimensions) if dimensions else counter).inc(amount)
+
+    on_charge = __call__
 
     def serve(self, port: int, address: str = "127.0.0.1") -> WSGIServer:
         """Serve the counts of this process and its children from a thread. Call it once, in the parent."""

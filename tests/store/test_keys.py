@@ -15,7 +15,7 @@ def test_state_explains_itself(guard, store):
     run = start(guard, max_turns=60)
     run.begin().end([read()], usage=Usage(5))
     run.stop()
-    expected = {"format": "1", "max_turns": "60", "turns": "1", "tokens": "5", "verdict": "cancelled"}
+    expected = {"format": "2", "max_turns": "60", "turns": "1", "tokens": "5", "verdict": "cancelled"}
     assert expected.items() <= store.hgetall(STATE).items()
     assert store.type("guard:{r}:ledger") == "hash"
     assert all(key.startswith("guard:{r}:") for key in store.scan_iter())

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from guard import Guard, Policy, Usage
+from guard import Guard, Policy, ToolRule, Usage
 from tests.support.deployments import Replicated
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump
@@ -26,7 +26,8 @@ def documented(heading):
 
 def write_everything(guard, look):
     run = guard.start("r", Policy(max_turns=7), {"a": "b"})
-    sub = run.begin(1, lane="sub", lease=30, reserve=Usage(5))
+    sub = run.begin(1, lane="sub", lease=30, reserve=Usage(5), tools={"t": ToolRule()})
+    run.charge(Usage(cache_read_tokens=1, estimated=True), "key")
     look(run.pause())
     sub.end([fresh()], checkpoint="c")
     look(run.hand_off(1, lane="sub"))
@@ -57,8 +58,8 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
                     *(json.loads(value) for field, value in content.items() if field.startswith("lane:"))
                 )
             elif part == "turns":
-                for value in content.values():
-                    record = re.fullmatch(r"\d+|done|\d+ \d+(?:\|\w+(?:(?: \d+){5})?)+(?: (\{.*))?", value)
+                for value in (content[field] for field in content if ":" in field):
+                    record = re.fullmatch(r"\d+ \d+(?:\|\w+(?:(?: \d+){7})?)+(?: (\{.*))?", value)
                     notes.update(json.loads(record[1] or "{}"))
             elif part == "ledger":
                 shapes = {"order": 3, "failed": 1}

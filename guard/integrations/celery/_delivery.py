@@ -18,7 +18,7 @@ from guard import GuardError, GuardUnavailable, Run, RunNotFound, RunStopped, Tu
 from guard.integrations.celery._endings import End, Finish
 from guard.integrations.celery._options import TaskWithOptions
 from guard.integrations.celery._retrying import retry_on
-from guard.limits import check_seconds
+from guard.limits import CHECKPOINT_BYTES, check_seconds, checked_text
 
 T = TypeVar("T")
 
@@ -90,18 +90,20 @@ class Delivery:
         if not isinstance(ending, End | Finish):
             raise TypeError(f"task {self.task.name} must return End or Finish, not {type(ending).__name__}")
         try:
-            close: Callable[..., object] = turn.finish
+            if ending.checkpoint is not None:
+                checked_text("checkpoint", ending.checkpoint, CHECKPOINT_BYTES, may_be_empty=True)
             if isinstance(ending, End):
                 check_seconds("delay", ending.delay, may_be_zero=True)
-                close = partial(turn.end, list(ending.results))  # a generator would be empty in a resend
-            self._close(partial(close, usage=ending.usage, checkpoint=ending.checkpoint))
-        except GuardError:
-            raise
+                results = list(ending.results)  # a generator would be empty in a resend
         except Exception:
-            # The report failed before any write, but its model call has been billed.
-            if isinstance(ending.usage, Usage):
+            if isinstance(ending.usage, Usage):  # its model call has been billed all the same
                 _charge(turn, ending.usage)
             raise
+        report: dict[str, Any] = {"usage": ending.usage, "checkpoint": ending.checkpoint}
+        # Given an iterator, the turn keeps the usage for its next call even if it refuses the results.
+        self._close(
+            lambda: turn.end(iter(results), **report) if isinstance(ending, End) else turn.finish(**report)
+        )
 
     def _close(self, close: Callable[[], object]) -> None:
         try:

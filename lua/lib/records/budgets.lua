@@ -3,7 +3,8 @@
 --   limit       the field of `state` that has its limit
 --   counter     the field of `state` that has what is spent; or else
 --   measure     the field of the loaded run that has it
---   reported    attempts report it. A turn's record has their totals in this order, so add new rows last
+--   reported    attempts report it, under the name of its counter
+--   weighted    cache reads count less in it
 --   held        the field of `state` that has what reservations hold of it
 --   every_turn  every turn uses some of it, so none begins unless some is left
 return {
@@ -11,7 +12,7 @@ return {
   { reason = 'wall_time', limit = 'max_wall_time_ms', measure = 'elapsed_ms', every_turn = true },
   {
     reason = 'tokens', limit = 'max_tokens', counter = 'tokens',
-    reported = true, held = 'held_tokens', every_turn = true,
+    reported = true, weighted = true, held = 'held_tokens', every_turn = true,
   },
   {
     reason = 'cost', limit = 'max_cost_nanodollars', counter = 'cost_nanodollars',

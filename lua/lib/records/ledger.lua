@@ -10,10 +10,7 @@ local NONE, NO_LINK = '-', '----------------'
 local INDEXED_FROM = 64
 
 local function read(ledger, name)
-  local field = ledger.prefix .. name
-  local changed = ledger.changes[field]
-  if changed == nil then return redis.call('HGET', keys.ledger, field) end
-  return changed
+  return writes.read(keys.ledger, ledger.prefix .. name)
 end
 
 local function write(ledger, name, value)
@@ -107,7 +104,7 @@ local function enter(ledger, result)
 end
 
 local function save(ledger)
-  -- Redis scans a hash of up to 512 short values for every field; one long value makes it index them instead.
+  -- Redis scans a hash of up to 512 short values for every field. Padding one past 64 bytes makes it index them.
   local layout = ledger.size < INDEXED_FROM and '%s %s %d' or '%s %s %-31d'
   write(ledger, 'order', string.format(layout, ledger.oldest, ledger.newest, ledger.size))
 end

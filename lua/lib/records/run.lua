@@ -7,7 +7,7 @@ local states = require('records.state')
 local turns = require('records.turns')
 local writes = require('runtime.writes')
 
-local FORMAT = 1
+local FORMAT = 2
 local PAUSED_TTL_MS = 30 * 24 * 3600 * 1000
 
 -- The budgets that a call can move: those that it reports, and the limited ones that any turn uses.
@@ -30,6 +30,8 @@ local function open()
   end
 
   local state, now = states.load(), clock.now()
+  lane = lane and cjson.decode(lane) or {}
+  lane.turn = lane.turn or 0
   return {
     request = request,
     now = now,
@@ -40,7 +42,7 @@ local function open()
     state = state,
     budgets = budgets_in_play(request, state),
     -- The request's lane: its highest turn, streaks, warnings and waiting advice. What is zero is left out.
-    lane = lane and cjson.decode(lane) or { turn = 0 },
+    lane = lane,
     checkpoint = checkpoint,
     -- Where this call's events and verdict happen.
     named_lane = not request.whole_run and request.lane or nil,
@@ -56,7 +58,7 @@ end
 -- Returns the run that the request names; or else nil and the reply that refuses the request.
 local function load()
   local run, refusal = open()
-  if run and not requests.names(run.request, run.exists, run.epoch) then return nil, requests.NOT_FOUND end
+  if run and not requests.is_for_run(run.request, run.exists, run.epoch) then return nil, requests.NOT_FOUND end
   return run, refusal
 end
 
@@ -76,8 +78,10 @@ local function commit(run, reply)
   turns.save(run)
   if next(run.state) or writes.any() then save(run) end
   reply = reply or { status = 'ok' }
+  reply.duplicates = run.duplicates
+  if #run.events > 0 or run.request.wants_labels then reply.labels = states.text(run.state, 'labels') or '{}' end
   if #run.events > 0 then
-    reply.events, reply.labels = run.events, states.text(run.state, 'labels') or '{}'
+    reply.events = run.events
     require('records.events').publish(run, reply.labels)
   end
   return cjson.encode(reply)

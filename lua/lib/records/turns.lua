@@ -1,15 +1,13 @@
 -- One small record a turn, in the field LANE:NUMBER of `turns`. It is what makes every call safe to resend.
 --   WINNER NEXT|ATTEMPT|ATTEMPT... NOTES
 -- WINNER is the attempt that ended the turn, and NEXT the turn that its `next` began; 0 stands for none.
--- An ATTEMPT is an id. Once it has reported, there follow the serial number of its last call to be answered, and its
--- running total for each budget that is reported.
+-- An ATTEMPT is an id, followed by its totals once it has reported.
 -- NOTES is a JSON object of what only some turns have, such as advice, checkpoints and a lease.
-local BUDGETS = require('records.budgets')
 local keys = require('runtime.keys')
 local writes = require('runtime.writes')
 
 local function add_attempt(turn, id)
-  local attempt = { id = id, number = #turn.attempts + 1, answered = false, spent = false }
+  local attempt = { id = id, number = #turn.attempts + 1, totals = false }
   turn.attempts[attempt.number] = attempt
   return attempt
 end
@@ -20,33 +18,13 @@ local function find_attempt(turn, id)
   end
 end
 
-local function decode_figures(attempt, figures)
-  local next_figure = figures:gmatch('%d+')
-  attempt.answered, attempt.spent = tonumber(next_figure()), {}
-  for _, budget in ipairs(BUDGETS) do
-    if budget.reported then attempt.spent[budget.counter] = tonumber(next_figure() or 0) end
-  end
-end
-
-local function encode_figures(attempt)
-  local figures = string.format(' %d', attempt.answered)
-  for i = 1, #BUDGETS do
-    if BUDGETS[i].reported then
-      local total = attempt.spent[BUDGETS[i].counter]
-      figures = figures .. (total and string.format(' %d', total) or ' 0')
-    end
-  end
-  return figures
-end
-
 local function decode(turn, record)
   local winner, following, attempts, notes = record:match('^(%d+) (%d+)([^{]*)(.*)')
+  if notes ~= '' then turn.notes, attempts = cjson.decode(notes), attempts:gsub(' $', '') end
   turn.winner = winner ~= '0' and tonumber(winner)
   turn.next = following ~= '0' and tonumber(following)
-  if notes ~= '' then turn.notes = cjson.decode(notes) end
-  for id, figures in attempts:gmatch('|(%w+) ?([^|]*)') do
-    local attempt = add_attempt(turn, id)
-    if figures ~= '' then decode_figures(attempt, figures) end
+  for id, totals in attempts:gmatch('|(%w+) ?([^|]*)') do
+    add_attempt(turn, id).totals = totals ~= '' and totals
   end
 end
 
@@ -54,7 +32,7 @@ local function encode(turn)
   local record = string.format('%d %d', turn.winner or 0, turn.next or 0)
   for i = 1, #turn.attempts do
     local attempt = turn.attempts[i]
-    record = record .. '|' .. attempt.id .. (attempt.answered and encode_figures(attempt) or '')
+    record = record .. '|' .. attempt.id .. (attempt.totals and ' ' .. attempt.totals or '')
   end
   return next(turn.notes) and record .. ' ' .. cjson.encode(turn.notes) or record
 end

@@ -1,10 +1,13 @@
 -- A limit of N allows N, and each budget warns once as it nears its limit.
 local BUDGETS = require('records.budgets')
 local verdict = require('rules.verdict')
+local weights = require('records.weights')
 
 -- Returns what is used of a budget, and its limit, which is false if it has none.
 local function gauge(run, budget)
-  return (budget.counter and run.state[budget.counter] or run[budget.measure]) or 0, run.state[budget.limit]
+  local state = run.state
+  local used = budget.weighted and weights.tokens(state, state) or budget.counter and state[budget.counter]
+  return used or run[budget.measure] or 0, state[budget.limit]
 end
 
 -- Stops a run that has gone over a limit.
@@ -16,7 +19,7 @@ local function enforce(run)
 end
 
 -- Brings the budget of attempts into play, as a turn is tried again.
-local function count_attempt(run, number)
+local function include_attempts(run, number)
   run.repeated_attempt, run.budgets = number, BUDGETS
 end
 
@@ -31,11 +34,9 @@ local function require_room(run, reserve)
   end
 end
 
--- Stops a run that has a limit in dollars, if the request reports tokens without a price.
-local function require_price(run)
-  if run.state.max_cost_nanodollars and run.request.tokens > (run.request.priced or 0) then
-    verdict.stop(run, 'failed', 'unpriced')
-  end
+-- Stops a run that has a limit in dollars, if it has been charged tokens without a price.
+local function require_price(run, charged)
+  if charged.unpriced and run.state.max_cost_nanodollars then verdict.stop(run, 'failed', 'unpriced') end
 end
 
 local function warn(run)
@@ -59,6 +60,6 @@ local function rearm(run, field)
 end
 
 return {
-  enforce = enforce, count_attempt = count_attempt, require_room = require_room, require_price = require_price,
-  warn = warn, rearm = rearm,
+  gauge = gauge, enforce = enforce, include_attempts = include_attempts, require_room = require_room,
+  require_price = require_price, warn = warn, rearm = rearm,
 }

@@ -20,6 +20,13 @@ local function changes(key)
   return hashes[key]
 end
 
+-- Reads a field of a hash as it will be once the staged changes are made.
+local function read(key, field)
+  local changed = hashes[key] and hashes[key][field]
+  if changed == nil then return redis.call('HGET', key, field) end
+  return changed
+end
+
 local function any()
   return #commands > 0 or next(hashes) ~= nil
 end
@@ -52,4 +59,4 @@ local function apply(key, fields)
   end
 end
 
-return { as_text = as_text, stage = stage, changes = changes, any = any, apply = apply }
+return { as_text = as_text, stage = stage, changes = changes, read = read, any = any, apply = apply }

@@ -20,7 +20,7 @@ end
 -- Returns the refusal, if the budgets have no room for a new attempt.
 local function reply_without_room(run, turn)
   local reserve = run.request.reserve
-  if #turn.attempts > 0 then budgets.count_attempt(run, #turn.attempts + 1) end
+  if #turn.attempts > 0 then budgets.include_attempts(run, #turn.attempts + 1) end
   budgets.require_room(run, reserve)
   if run.verdict then return verdict.reply(run) end
   local wait_ms = reserve and require('turns.holds').wait_for_room(run, reserve)

@@ -22,10 +22,10 @@ local function claim(run, report)
 end
 
 -- Ends the attempt's hold. Returns the refusal, if a verdict stands or another attempt has won.
-local function answer(run, report)
-  local stopped = reports.answer(run, report, 0)
+local function settle(run, report)
+  local stopped = reports.settle(run, report, 0)
   if stopped then return stopped end
   if report.turn.winner ~= report.attempt.number then return replies.done(run, report.turn) end
 end
 
-return { claim = claim, answer = answer }
+return { claim = claim, settle = settle }

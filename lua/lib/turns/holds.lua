@@ -1,8 +1,10 @@
 -- A hold is budget that is reserved for an attempt in flight. Each is a member "TOKENS COST LANE:TURN:ID" of a
 -- sorted set, scored by when it lapses, and `state` has their sums.
 local BUDGETS = require('records.budgets')
+local budgets = require('rules.budgets')
 local keys = require('runtime.keys')
 local states = require('records.state')
+local weights = require('records.weights')
 local writes = require('runtime.writes')
 
 local LOOK_AGAIN_MS = 1000 -- most holds end long before they lapse
@@ -37,11 +39,11 @@ local function drop_lapsed(run)
   end
 end
 
-local function is_crowded_out(state, reserve)
+local function is_crowded_out(run, reserve)
   for _, budget in ipairs(BUDGETS) do
-    local wanted, limit = budget.held and reserve[budget.reason] or 0, state[budget.limit]
-    if limit and wanted > 0 and (state[budget.counter] or 0) + (state[budget.held] or 0) + wanted > limit then
-      return true
+    if budget.held and reserve[budget.reason] > 0 then
+      local used, limit = budgets.gauge(run, budget)
+      if limit and used + (run.state[budget.held] or 0) + reserve[budget.reason] > limit then return true end
     end
   end
 end
@@ -49,7 +51,7 @@ end
 -- Returns how many milliseconds to wait, if `reserve` does not fit beside the other holds.
 local function wait_for_room(run, reserve)
   drop_lapsed(run)
-  if not is_crowded_out(run.state, reserve) or run.state.shadow == 1 then return nil end
+  if not is_crowded_out(run, reserve) or run.state.shadow == 1 then return nil end
   local after_now = '(' .. writes.as_text(run.now)
   local _, first_lapse = unpack(redis.call('ZRANGEBYSCORE', keys.holds, after_now, '+inf', 'WITHSCORES', 'LIMIT', 0, 1))
   return math.min(first_lapse - run.now, LOOK_AGAIN_MS)
@@ -63,30 +65,19 @@ local function take(run, turn, reserve, hold_ms)
   add(run, turn, reserve, run.now + hold_ms)
 end
 
--- What is left of a reservation after the attempt's spending, not counting the part of it that is `excepted`.
-local function left(reserved, spent, excepted)
-  local rest = {}
-  for _, budget in ipairs(BUDGETS) do
-    if budget.held then
-      local drawn = (spent[budget.counter] or 0) - (excepted[budget.counter] or 0)
-      rest[budget.reason] = math.max(0, reserved[budget.reason] - drawn)
-    end
-  end
-  return rest
-end
-
 -- Cuts the attempt's live hold by what its report has charged. `hold_ms` gives it a new term, and 0 ends it.
 local function draw(run, report, hold_ms)
   local turn = report.turn
   local reserved = turn.notes.reserved[run.request.id]
   if not reserved then return end
-  local hold = member(run, turn, left(reserved, report.attempt.spent, report.charged))
+  local hold = member(run, turn, reserved)
+  for unit, amount in pairs(weights.of(report.charged, run.state)) do
+    reserved[unit] = math.max(0, reserved[unit] - amount)
+  end
   local until_ms = tonumber(redis.call('ZSCORE', keys.holds, hold))
   if not until_ms then return end
   drop(run, hold)
-  if hold_ms ~= 0 and until_ms > run.now then
-    add(run, turn, left(reserved, report.attempt.spent, {}), hold_ms and run.now + hold_ms or until_ms)
-  end
+  if hold_ms ~= 0 and until_ms > run.now then add(run, turn, reserved, hold_ms and run.now + hold_ms or until_ms) end
 end
 
 return { wait_for_room = wait_for_room, take = take, draw = draw }

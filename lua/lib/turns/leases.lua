@@ -6,7 +6,7 @@ end
 
 -- `serial` is that of the call that grants it, or 0 for the attempt's beginning.
 local function grant(run, turn, lease_ms, serial)
-  turn.notes.lease = { until_ms = run.now + lease_ms, serial = serial }
+  turn.notes.lease = { until_ms = run.now + lease_ms, serial = serial, copy = run.request.copy }
 end
 
 local function is_holder(turn, attempt)
@@ -14,11 +14,12 @@ local function is_holder(turn, attempt)
 end
 
 -- Gives the holder a lease of `lease_ms` from now, and returns whether it did.
--- Renewals run beside other calls, so they are ordered among themselves.
+-- Renewals run beside other calls, so those of one process are ordered among themselves.
 local function renew(run, report, lease_ms)
   local turn, serial = report.turn, run.request.serial
   local lease = turn.notes.lease
-  if run.verdict or not is_holder(turn, report.attempt) or (lease and serial <= lease.serial) then return false end
+  local is_overtaken = lease and lease.copy == run.request.copy and serial <= lease.serial
+  if run.verdict or is_overtaken or not is_holder(turn, report.attempt) then return false end
   grant(run, turn, lease_ms, serial)
   report.is_resend = false
   return true

@@ -56,6 +56,20 @@ def test_opentelemetry_span_events_and_counters():
     assert points["turnguard.ended_run_dollars"] == ({"outcome": "stuck"}, 0.25)
 
 
+@pytest.mark.parametrize("given_as", [["on_event"], ["on_charge"], ["on_event", "on_charge"]])
+def test_spending_is_counted_once_by_model_before_any_verdict(given_as):
+    registry, reader = CollectorRegistry(), InMemoryMetricReader()
+    hooks = [Metrics(["model"], registry), Telemetry(meter_provider=MeterProvider([reader]))]
+    turn = Guard.from_url("memory://", **dict.fromkeys(given_as, hooks)).start("r").begin()
+    turn.charge(Usage(1_000_000, model="gpt-4o"))
+    turn.next(usage=Usage(1_000_000, model="gpt-4o"))
+    assert registry.get_sample_value("turnguard_tokens_total", {"model": "gpt-4o"}) == 2_000_000
+    assert registry.get_sample_value("turnguard_dollars_total", {"model": "gpt-4o"}) == 5
+    metrics = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    (dollars,) = next(metric for metric in metrics if metric.name == "turnguard.dollars").data.data_points
+    assert (dict(dollars.attributes), dollars.value) == ({"model": "gpt-4o"}, 5)
+
+
 def test_prometheus_counts_by_chosen_labels_and_never_by_run():
     registry = CollectorRegistry()
     metrics = Metrics(["tenant"], registry)

@@ -1,6 +1,7 @@
 """Runs that an older or a newer release has written."""
 
 import json
+import pickle
 
 import pytest
 
@@ -78,13 +79,13 @@ def test_unknown_fields_and_names_do_not_stop_a_reading(guard, store):
     lane = {
         "turn": 1,
         "warnings": {"moon_phase": 1},
-        "advice": [{"kind": "moon_phase", "count": 2}],
+        "advice": [{"kind": "moon_phase"}],
         "new": 1,
     }
     later = {
         "added_later": "x",
         "warned": "carbon",
-        "tools": json.dumps({"poll_*": {"poll": True, "added_later": 1}}),
+        "tools": json.dumps({"poll_*": {"poll": True, "added_later": 1}, "x": {"progress": "maybe"}}),
         "error_scopes": json.dumps({"timeout": "added_later"}),
         "lane:main": json.dumps(lane),
     }
@@ -94,7 +95,7 @@ def test_unknown_fields_and_names_do_not_stop_a_reading(guard, store):
 
     snapshot = run.snapshot()
     assert snapshot.warnings == ["carbon", "moon_phase"]
-    assert snapshot.policy.tools == {"poll_*": ToolRule(poll=True)}
+    assert snapshot.policy.tools["poll_*"] == ToolRule(poll=True)
     assert (run.events()[-1].kind, run.events()[-1].reason) == ("eclipsed", "moon_phase")
     assert "repeating itself" in run.begin().reminder
 
@@ -103,4 +104,10 @@ def test_unknown_fields_and_names_do_not_stop_a_reading(guard, store):
     verdict = stopped(run.begin)
     assert str(verdict) == "evicted/moon_phase"
     assert isinstance(verdict.reason, Reason)
-    assert Verdict.model_validate_json(verdict.model_dump_json()) == verdict
+    assert (
+        Verdict.model_validate_json(verdict.model_dump_json())
+        == pickle.loads(pickle.dumps(verdict))
+        == verdict
+    )
+    with pytest.raises(ValueError, match="moon_phase"):
+        Reason("moon_phase")

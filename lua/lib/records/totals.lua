@@ -1,0 +1,29 @@
+-- What one process has reported for an attempt, as text: the serial number of its last call to be answered, and then
+-- its running total for each of COUNTERS. Only that process's release ever reads them.
+local BUDGETS = require('records.budgets')
+
+local COUNTERS = { 'cache_read_tokens', 'estimated_tokens' }
+for i = 1, #BUDGETS do
+  if BUDGETS[i].reported then COUNTERS[#COUNTERS + 1] = BUDGETS[i].counter end
+end
+
+local function decode(text)
+  if not text then return { answered = 0 } end
+  local next_figure = text:gmatch('%d+')
+  local totals = { answered = tonumber(next_figure()) }
+  for _, counter in ipairs(COUNTERS) do
+    totals[counter] = tonumber(next_figure() or 0)
+  end
+  return totals
+end
+
+local function encode(totals)
+  local figures = { string.format('%d', totals.answered) }
+  for i = 1, #COUNTERS do
+    local total = totals[COUNTERS[i]]
+    figures[i + 1] = total and string.format('%d', total) or '0'
+  end
+  return table.concat(figures, ' ')
+end
+
+return { COUNTERS = COUNTERS, decode = decode, encode = encode }
