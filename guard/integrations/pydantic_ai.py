@@ -2,15 +2,15 @@
 
 from collections import deque
 from collections.abc import Sequence
-from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from guard import AsyncGuard, Guard, GuardError, Policy, RunStopped, ToolResult, is_reminder
+from guard import AsyncGuard, Guard, GuardError, Policy, RunStopped, ToolResult, Usage, is_reminder
 from guard.integrations._core import (
     Admission,
-    Bill,
+    Bookmark,
+    Charge,
     HistoryTail,
     Scope,
     TokenCounts,
@@ -47,7 +47,6 @@ _CODES = {
     "denied": "denied",
     "interrupted": "interrupted",
 }
-_callers_tracker: ContextVar[UsageTracker | None] = ContextVar("turnguard_tracker", default=None)
 
 
 class _Note(TypedDict):
@@ -56,6 +55,7 @@ class _Note(TypedDict):
     run_id: str
     lane: str
     mark: str
+    token: NotRequired[str | None]
     raised: list[str]
     """These calls raised, as a hook may pass the exception off as a result."""
     attached: list[str]
@@ -91,6 +91,7 @@ class GuardCapability(AbstractCapability[Any]):
         own = copy(self)
         own._scope = current_scope()
         own._note = _inherited_note(ctx.messages, own._scope)
+        own._resumed = self._driver.restore(_bookmark(own._note)) if own._note else None
         return own
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
@@ -106,8 +107,6 @@ class GuardCapability(AbstractCapability[Any]):
                     raise
             finally:
                 self._tracker.leave()
-                if caller := _callers_tracker.get():
-                    caller.expect(self._tracker)
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
@@ -124,9 +123,8 @@ class GuardCapability(AbstractCapability[Any]):
         history, (response, parts) = self._history, _tail(ctx.messages)
         if response and _history(ctx.messages, self._note).is_steered:  # enqueued messages are in by now
             history = history._replace(is_steered=True)
-        known_id = self._note["run_id"] if self._note else None
         admission = await self._driver.call_async(
-            self._driver.before_model, self._scope, known_id, history, not self._admission
+            self._driver.before_model, self._scope, self._admission or self._resumed, history
         )
         self._admission, self._messages, self._is_awaiting_reply = admission, ctx.messages, True
         said = [part.content for part in parts if isinstance(part, UserPromptPart)]
@@ -144,21 +142,20 @@ class GuardCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
     ) -> Any:
         note = self._note
-        run_id = note["run_id"] if note else self._scope.run_id
-        if run_id is None:
+        caller = self._admission or self._resumed
+        if not caller and self._scope.run_id:
+            caller = Admission(self._scope.run_id, self._scope.lane or "main")
+        if caller is None:
             return await handler(args)
-        outer = _callers_tracker.set(self._tracker)
         try:
             if note and (ctx.tool_call_approved or not self._admission):
-                await self._driver.call_async(self._driver.raise_if_stopped, run_id)
-                self._resumed = self._resumed or Admission(run_id, note["lane"])
-            with inside_tool(run_id):
+                await self._driver.call_async(self._driver.raise_if_stopped, caller)
+            with inside_tool(caller, call.tool_name):
                 result = await handler(args)
         except GuardError as error:
             self._error = error
             raise
         finally:
-            _callers_tracker.reset(outer)
             self._raise_guard_error()
         if note and isinstance(result, ToolReturn) and result.content:
             note["attached"].append(call.tool_call_id)
@@ -184,11 +181,11 @@ class GuardCapability(AbstractCapability[Any]):
         self._raise_guard_error()
         await self._charge_unseen_usage()
         is_compaction = self._is_awaiting_reply and result.output is None
-        driver, note = self._driver, self._note
+        driver, note, last = self._driver, self._note, self._admission or self._resumed
         if note and isinstance(result.output, DeferredToolRequests):
-            await driver.call_async(driver.pause, note["run_id"], note["lane"])
+            await driver.call_async(driver.pause, last)
         elif note and not is_compaction:
-            await driver.call_async(driver.finish, note["run_id"], note["lane"], note["mark"])
+            await driver.call_async(driver.finish, last)
             self._has_answered = True
         return result
 
@@ -197,23 +194,25 @@ class GuardCapability(AbstractCapability[Any]):
         assert admission, "a reply to a request that was never admitted"
         ids = [response.timestamp.isoformat(), *(call.tool_call_id for call in response.tool_calls)]
         name = make_mark(len(self._messages), ids)
-        self._note = _Note(run_id=admission.run_id, lane=admission.lane, mark=name, raised=[], attached=[])
+        run_id, lane, token = admission.bookmark
+        self._note = _Note(run_id=run_id, lane=lane, token=token, mark=name, raised=[], attached=[])
         response.metadata = {**(response.metadata or {}), _KEY: self._note}
         self._is_awaiting_reply = False
-        self._driver.remember_turn(admission, name)
         self._tracker.mark_charged(counts := _counts(response.usage))
         if (usage := counts.usage()) and response.usage.cost == 0:  # free, which is not unknown
             usage = replace(usage, cost=0)
-        await self._charge_unseen_usage((usage, [response.model_name or ""]))
+        model = response.model_name
+        usage = replace(usage, model=model) if usage else Usage.of_call(response, self._messages, model=model)
+        await self._charge_unseen_usage(Charge(usage))
 
-    async def _charge_unseen_usage(self, *bills: Bill) -> None:
+    async def _charge_unseen_usage(self, *bills: Charge) -> None:
         """Charge the given bills, and any usage that no hook has seen.
 
         That is the replies of a sub-agent that was given `ctx.usage`, and those that a fallback rejects.
         """
         payer = self._admission or self._resumed
         if payer and (growth := self._tracker.take_uncharged()):
-            bills += ((growth, [""]),)  # Pydantic AI has priced it, if anyone can
+            bills += (Charge(growth),)  # Pydantic AI has priced it, if anyone can
         if bills:
             try:
                 await self._driver.call_async(self._driver.charge, payer, *bills)
@@ -244,9 +243,11 @@ def _inherited_note(messages: Sequence[ModelMessage], scope: Scope) -> _Note | N
     """
     response, _ = _tail(messages)
     note: _Note | None = (response.metadata or {}).get(_KEY) if response else None
-    if note is None or note["lane"] != scope.lane or note["run_id"] == scope.parent_id:
-        return None
-    return note if scope.run_id in (None, note["run_id"]) else None
+    return note if note and scope.owns(_bookmark(note)) else None
+
+
+def _bookmark(note: _Note) -> Bookmark:
+    return Bookmark(note["run_id"], note["lane"], note.get("token"))
 
 
 def _history(messages: Sequence[ModelMessage], note: _Note | None) -> HistoryTail:
@@ -263,7 +264,7 @@ def _history(messages: Sequence[ModelMessage], note: _Note | None) -> HistoryTai
             failed = part.outcome != "success" or call_id in note["raised"]
             error = _CODES.get(part.retry.cause if part.retry else part.outcome, failed)
             results.append(ToolResult(part.tool_name, arguments.get(call_id), result, error))
-    return HistoryTail(note["mark"], results, is_steered=bool(said))
+    return HistoryTail(results, bool(said), note["mark"])
 
 
 def _counts(usage: RequestUsage | RunUsage) -> TokenCounts:

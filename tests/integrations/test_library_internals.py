@@ -81,7 +81,7 @@ def test_langgraph_words_its_refusals_of_a_tool_call_as_expected():
     model = Scripted(play=playing(Reply([call("missing", "a"), ("read", {})])))
     tools = [on_langchain_sync.tool("read", on_langchain_sync.read)]
     agent = create_agent(model, tools, middleware=[GuardMiddleware(Guard.from_url("memory://"))])
-    *_, history = read_history(agent.invoke(QUESTION)["messages"][:-1])
+    history = read_history(agent.invoke(QUESTION)["messages"][:-1])
     assert [result.error for result in history.results] == ["unknown_tool", "invalid_arguments"]
 
 

@@ -1,16 +1,12 @@
 """Turns an agent's model calls into the guard's turns.
 
-A turn is one model call and its tools, and may span processes. An adapter reads its framework's history into
-a `HistoryTail` and calls `before_model`. When the reply comes, it calls `remember_turn` and `charge`.
+A turn is one model call and its tools, and may span processes. An adapter calls `before_model`, saves the
+admission's `bookmark` with the reply, and calls `charge`. The next `before_model`, or `finish`, takes that
+admission, or the one that `restore` makes of its bookmark.
 """
 
-import logging
-from collections import OrderedDict
-from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from importlib.util import find_spec
-from threading import Lock
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -26,203 +22,145 @@ from guard import (
     TurnDone,
     Usage,
 )
+from guard.integrations._core.admission import Admission, Bookmark, Charge
 from guard.integrations._core.calling import GuardCaller, maybe_await
 from guard.integrations._core.history import HistoryTail
 from guard.integrations._core.scope import Scope
-from guard.integrations._core.usage import Bill
-
-MAX_OPEN_TURNS = 10_000
-
-log = logging.getLogger("guard")
-
-
-@dataclass(slots=True)
-class Admission:
-    """Stands for an admitted model call. The adapter saves `run_id` so that a resume finds the run."""
-
-    run_id: str
-    lane: str
-    _turn: Any = None
-    """This is `None` if an earlier invocation admitted the call, and this one only runs its tools."""
-    _needs_price: bool | None = None
-    """This is `None` until the run's policy has been read. Meanwhile usage is priced, to be safe."""
-    _must_join_lane: bool = False
-    """Redis has yet to hear that another agent has taken over the lane."""
-
-    @property
-    def reminder(self) -> str | None:
-        reminder: str | None = self._turn.reminder
-        return reminder
 
 
 class TurnDriver(GuardCaller):
-    """Begins, charges and ends turns on behalf of an adapter, for any number of runs at once."""
+    """Begins, charges and ends turns on behalf of an adapter. It keeps nothing of any run."""
 
     def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None) -> None:
         super().__init__(guard)
-        self._can_price = find_spec("genai_prices") is not None
-        if _has_cost_limit(policy) and not self._can_price:
-            raise ModuleNotFoundError("max_cost needs turnguard's `prices` extra", name="genai_prices")
         self._policy = policy
-        # Only a shortcut: a turn that is not here is taken up again from Redis.
-        self._open: OrderedDict[tuple[str, str, str | None], Admission] = OrderedDict()
-        self._lock = Lock()
 
-    async def before_model(
-        self, scope: Scope, known_id: str | None, history: HistoryTail, is_first: bool
-    ) -> Admission:
-        """Report the last turn's results, and admit a turn. `known_id` is the run that the history was in.
+    def restore(self, saved: Bookmark) -> Admission:
+        """Return the admission of an earlier invocation's model call, without I/O."""
+        turn = self._guard.turn(saved.token) if saved.token else None
+        return Admission(saved.run_id, saved.lane, turn, is_restored=True)
 
-        Only an invocation's first call may start a new run, or a message within it would escape a stop.
-        """
-        run_id = scope.run_id or known_id
-        if run_id and history.mark:
-            if (admission := self._take(run_id, scope.lane, history.mark)) and not history.is_steered:
-                with suppress(TurnDone):  # by another worker
-                    turn = await maybe_await(admission._turn.next(history.results, checkpoint=history.mark))
-                    return await self._joined(replace(admission, _turn=turn))
-            may_start_anew = is_first and history.is_steered and not scope.run_id
-            try:
-                if admission := await self._resume(scope, run_id, history, may_start_anew):
-                    return admission
-            except RunStopped as stop:  # an unfinished run has no verdict until someone asks
-                if not (may_start_anew and stop.verdict.reason == Reason.WALL_TIME):
-                    raise
-        run_id = scope.run_id or uuid4().hex
-        if not scope.is_joining:
-            await maybe_await(self._guard.start(run_id, self._policy, scope.labels))
-        needs_price = _has_cost_limit(self._policy)
-        admission = Admission(
-            run_id, scope.lane, _needs_price=needs_price, _must_join_lane=bool(scope.run_id)
-        )
-        with suppress(GuardUnavailable):  # `begin` raises it too, unless the guard allows an outage
-            await self._join_lane(admission)
-        admission._turn = await maybe_await(self._guard.run(run_id).begin(lane=scope.lane))
-        return await self._joined(admission)
-
-    async def _join_lane(self, admission: Admission) -> None:
-        """Take over a lane of a named run, which another agent may have started under another policy."""
-        if not admission._must_join_lane:
-            return
-        run, admission._needs_price = self._guard.run(admission.run_id), True
-        snapshot = await maybe_await(run.snapshot())
-        if admission.lane != "main" and admission.lane in snapshot.lanes:
-            # A new sub-agent is not to blame for the last one's streak, and has not read what that one did.
-            await maybe_await(run.steer(admission.lane, new_context=True))
-        admission._needs_price, admission._must_join_lane = _has_cost_limit(snapshot.policy), False
-
-    async def _joined(self, admission: Admission) -> Admission:
-        """Return the admission, after joining its lane if an outage prevented that earlier."""
-        if admission._turn.guarded:
-            await self._join_lane(admission)
+    async def before_model(self, scope: Scope, last: Admission | None, history: HistoryTail) -> Admission:
+        """End the `last` turn, if there is one, with what followed its reply, and admit the next."""
+        if last is None:
+            return await self._first_turn(scope)
+        # Only between invocations may a person's question start a new run, or it would escape a stop.
+        may_start_anew = last.is_restored and history.is_steered and not scope.run_id
+        if may_start_anew and await self._is_over(last.run_id):
+            return await self._first_turn(scope)
+        try:
+            turn = await self._following_turn(last, history)
+        except RunStopped as stop:  # an unfinished run has no verdict until someone asks
+            if may_start_anew and stop.verdict.reason == Reason.WALL_TIME:
+                return await self._first_turn(scope)
+            raise
+        admission = replace(last, turn=turn, is_restored=False)
+        if admission.must_take_over and turn.guarded:
+            await self._take_over(admission)
         return admission
 
     async def admit_retry(self, admission: Admission) -> Admission:
         """Admit another attempt at a model call that failed."""
-        return replace(
-            admission,
-            _turn=await _begin(self._guard.run(admission.run_id), admission._turn.number, admission.lane),
-        )
+        return replace(admission, turn=await self._begin(admission, admission.turn.number))
 
-    def _take(self, run_id: str, lane: str, response_mark: str | None) -> Admission | None:
-        with self._lock:
-            return self._open.pop((run_id, lane, response_mark), None)
-
-    async def _resume(
-        self, scope: Scope, run_id: str, history: HistoryTail, may_start_anew: bool
-    ) -> Admission | None:
-        """Report the last turn and admit the next, from what Redis knows of the run.
-
-        Return `None` if the run is over and `may_start_anew` lets a person's new question start another.
-        """
-        run = self._guard.run(run_id)
-        try:
-            snapshot = await maybe_await(run.snapshot())
-        except RunNotFound:
-            if may_start_anew:
-                return None
-            raise  # to start it again would give it a fresh budget
-        if snapshot.verdict and may_start_anew:
-            return None
-
-        lane = snapshot.lanes.get(scope.lane)
-        number = lane.turn if lane else 0
-        # If the checkpoint is ours, the results were reported and the model call after them was lost.
-        if lane and lane.checkpoint != history.mark:
-            with suppress(TurnDone):
-                unreported = await maybe_await(run.begin(number, lane=scope.lane))
-                await maybe_await(unreported.end(history.results, checkpoint=history.mark))
-        if history.is_steered:
-            await maybe_await(run.steer(scope.lane))
-        repeated = number if lane and lane.checkpoint == history.mark else None
-        turn = await _begin(run, repeated, scope.lane)
-        return Admission(run_id, scope.lane, turn, _has_cost_limit(snapshot.policy))
-
-    def remember_turn(self, admission: Admission, response_mark: str | None) -> None:
-        """Keep the turn of a response, in order to end it when that response's tool results come."""
-        with self._lock:
-            self._open[admission.run_id, admission.lane, response_mark] = admission
-            if len(self._open) > MAX_OPEN_TURNS:
-                self._open.popitem(last=False)
-
-    async def charge(self, admission: Admission, *bills: Bill) -> None:
-        """Charge a response before its tools run, or before its answer is accepted."""
-        if bills and admission._needs_price is None:
-            with suppress(GuardUnavailable):  # the charge raises it too, unless the guard allows an outage
-                snapshot = await maybe_await(self._guard.run(admission.run_id).snapshot())
-                admission._needs_price = _has_cost_limit(snapshot.policy)
+    async def charge(self, admission: Admission, *charges: Charge) -> None:
+        """Charge model calls, before their tools run or their answer is accepted."""
         error = None
-        for bill in bills:
+        for usage, key, retries in charges:
             try:
-                await self._charge_one(admission, *bill)
+                if admission.turn:
+                    await maybe_await(admission.turn.charge(usage, key, retries=retries))
+                else:
+                    await maybe_await(self._run(admission).charge(usage, key, lane=admission.lane))
             except GuardError as refusal:  # the rest was spent all the same
                 error = refusal
         if error:
             raise error
 
-    async def _charge_one(self, admission: Admission, usage: Usage | None, models: Collection[str]) -> None:
-        if usage is None:
-            log.warning("a reply in run %r has no usage, so its tokens are not counted", admission.run_id)
-            return
-        if admission._needs_price is not False and self._can_price and usage.cost is None:
-            # The dearest, and a model without a price may be dearer than any.
-            usage = max(map(usage.priced, models), key=lambda each: (each.cost is None, each.cost or 0))
-        if admission._turn:
-            await maybe_await(admission._turn.charge(usage))
-        else:
-            await maybe_await(self._guard.run(admission.run_id).charge(usage, lane=admission.lane))
-
-    async def raise_if_stopped(self, run_id: str) -> None:
-        """Raise `RunStopped` if the run has ended, as it may have while a tool waited for approval."""
-        if verdict := (await maybe_await(self._guard.run(run_id).snapshot())).verdict:
-            raise RunStopped(run_id, verdict)
-
-    async def finish(self, run_id: str, lane: str, response_mark: str | None) -> None:
+    async def finish(self, admission: Admission) -> None:
         """Report the agent's final answer. This raises `RunStopped` if a stall warning stands."""
-        run: Any = self._guard.run(run_id)
+        turn = admission.turn
+        if not turn:
+            snapshot = await maybe_await(self._run(admission).snapshot())
+            turn = await self._begin(admission, snapshot.lanes[admission.lane].turn)
         try:
-            if admission := self._take(run_id, lane, response_mark):
-                turn = admission._turn
-            else:  # its last model call was made in another process
-                snapshot = await maybe_await(run.snapshot())
-                turn = await maybe_await(run.begin(snapshot.lanes[lane].turn, lane=lane))
             await maybe_await(turn.finish())
         except TurnDone:  # by another worker, but the answer is still to be judged
-            turn = await maybe_await(run.begin(lane=lane))
-            await maybe_await(turn.finish())
+            await maybe_await((await self._begin(admission)).finish())
 
-    async def pause(self, run_id: str, lane: str) -> None:
+    async def pause(self, admission: Admission) -> None:
         """Stop the run's clock while the agent waits for a person. Its next model call restarts it."""
-        await maybe_await(self._guard.run(run_id).pause(lane))
+        await maybe_await(self._run(admission).pause(admission.lane))
 
+    async def raise_if_stopped(self, admission: Admission) -> None:
+        """Raise `RunStopped` if the run has ended, as it may have while a tool waited for approval."""
+        await self.charge(admission, Charge(Usage()))
 
-def _has_cost_limit(policy: Policy | None) -> bool:
-    return isinstance(policy, Policy) and policy.max_cost is not None
+    async def _first_turn(self, scope: Scope) -> Admission:
+        admission = Admission(uuid4().hex if scope.run_id is None else scope.run_id, scope.new_lane())
+        if not scope.is_sub_agent:  # to start a parent's run again would give it a fresh budget
+            await maybe_await(self._guard.start(admission.run_id, self._policy, scope.labels))
+        if scope.lane not in (None, "main"):
+            admission.must_take_over = True
+            with suppress(GuardUnavailable):  # `begin` raises it too, unless the guard allows an outage
+                await self._take_over(admission)
+        tools = None if admission.lane == "main" else self._policy.tools if self._policy else {}
+        admission.turn = await maybe_await(self._run(admission).begin(lane=admission.lane, tools=tools))
+        return admission
 
+    async def _take_over(self, admission: Admission) -> None:
+        """Clear a named lane, as its new agent has neither the last one's streak nor what that one read."""
+        run = self._run(admission)
+        if admission.lane in (await maybe_await(run.snapshot())).lanes:
+            await maybe_await(run.steer(admission.lane, new_context=True))
+        admission.must_take_over = False
 
-async def _begin(run: Any, number: int | None, lane: str) -> Any:
-    """Begin that turn again, or a new one if it has ended."""
-    try:
-        return await maybe_await(run.begin(number, lane=lane))
-    except TurnDone:
-        return await maybe_await(run.begin(lane=lane))
+    async def _is_over(self, run_id: str) -> bool:
+        try:
+            return (await maybe_await(self._guard.run(run_id).snapshot())).verdict is not None
+        except RunNotFound:
+            return True
+
+    async def _following_turn(self, last: Admission, history: HistoryTail) -> Any:
+        """Report the last turn's results, and begin the turn after it."""
+        number = None
+        with suppress(TurnDone):  # by another worker
+            if not last.turn:
+                number = await self._end_by_mark(last, history)
+            elif history.is_steered:
+                await maybe_await(last.turn.end(history.results, checkpoint=history.mark))
+            elif not last.is_restored:
+                return await maybe_await(last.turn.next(history.results, checkpoint=history.mark))
+            else:
+                # The next turn has this checkpoint only if nobody has gone on from this history before.
+                # If somebody has, their model call was lost, and making it again is another attempt.
+                checkpoint = f"{history.mark or ''} {uuid4().hex}"
+                turn = await maybe_await(last.turn.next(history.results, checkpoint=checkpoint))
+                if turn.checkpoint == checkpoint or not turn.guarded:
+                    return turn
+                number = turn.number
+        if history.is_steered:
+            await maybe_await(self._run(last).steer(last.lane))
+        return await self._begin(last, number)
+
+    async def _end_by_mark(self, last: Admission, history: HistoryTail) -> int | None:
+        """End a turn whose token is unknown. If it had ended, return the number of the turn to make again."""
+        run = self._run(last)
+        if not (lane := (await maybe_await(run.snapshot())).lanes.get(last.lane)):
+            return None
+        if lane.checkpoint and lane.checkpoint.partition(" ")[0] == history.mark:
+            return int(lane.turn)
+        turn = await maybe_await(run.begin(lane.turn, lane=last.lane))
+        await maybe_await(turn.end(history.results, checkpoint=history.mark))
+        return None
+
+    async def _begin(self, admission: Admission, number: int | None = None) -> Any:
+        """Begin that turn of the lane again, or a new one if it has ended."""
+        run = self._run(admission)
+        try:
+            return await maybe_await(run.begin(number, lane=admission.lane))
+        except TurnDone:
+            return await maybe_await(run.begin(lane=admission.lane))
+
+    def _run(self, admission: Admission) -> Any:
+        return self._guard.run(admission.run_id)

@@ -10,12 +10,12 @@ from guard import ToolResult
 class HistoryTail(NamedTuple):
     """Describes what has happened since the model's last response."""
 
-    mark: str | None = None
-    """This names that response. It is `None` if there is none, or it was a final answer."""
     results: Sequence[ToolResult] = ()
     """These are the outcomes of its tool calls."""
     is_steered: bool = False
     """This is true if a person has written since. The guard's own reminders don't count."""
+    mark: str | None = None
+    """This names that response. It is needed only where a history may be resumed without a token."""
 
 
 def make_mark(position: int, call_ids: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import MethodType
@@ -10,55 +11,19 @@ from uuid import UUID
 from weakref import WeakValueDictionary
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, UsageMetadata
+from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphInterrupt
 
-from guard import GuardError, Outcome, RunStopped
-from guard.integrations._core import Admission, TurnDriver, current_scope
-from guard.integrations.langchain._messages import ReplyUsage
-from guard.integrations.langchain._model_calls import end_call, start_call
+from guard.integrations._core import TurnDriver, current_scope
+from guard.integrations.langchain._invocation import Invocation
+from guard.integrations.langchain._model_calls import ModelCall, Unpaid
+from guard.integrations.langchain._stream_usage import ask_streams_for_usage
 
 # Only this tag tells a node from what runs inside it, which inherits the node's metadata.
 NODE_TAG = "graph:step:"
-
-
-@dataclass
-class Invocation:
-    """Holds the state of one call of a guarded agent."""
-
-    driver: TurnDriver
-    run_and_lane: tuple[str, str] | None = None
-    """This lane is paused if the invocation is interrupted."""
-    admission: Admission | None = None
-    is_awaiting_reply: bool = False
-    has_waited: bool = False
-    """`admission` is the turn of an earlier invocation, whose tools this one runs."""
-    seen: list[UsageMetadata | None] = field(default_factory=list)
-    """This holds the usage of each model call that has ended since the turn began."""
-    error: GuardError | None = None
-    """The error is kept to be raised again, as retry middleware turns any exception into prose."""
-
-    async def charge(self, *replies: ReplyUsage) -> None:
-        """Charge the replies, and keep any error for the next hook.
-
-        Raised inside a model call, the error would get that call retried.
-        """
-        assert self.admission, "a charge before any turn was admitted"
-        try:
-            await self.driver.charge(self.admission, *map(ReplyUsage.bill, replies))
-        except GuardError as error:
-            self.error = error
-
-    def raise_guard_error(self) -> None:
-        if self.error:
-            raise self.error
-
-    @property
-    def is_completed(self) -> bool:
-        return isinstance(self.error, RunStopped) and self.error.verdict.outcome == Outcome.COMPLETED
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -68,8 +33,10 @@ class _Span:
     parent: "_Span | None"
     is_node: bool = False
     invocation: Invocation | None = None
-    replies: list[ReplyUsage] = field(default_factory=list)
+    replies: list[Unpaid] = field(default_factory=list)
     """These come from model calls within the span that had no turn to be charged to."""
+    calls: dict[UUID, ModelCall] = field(default_factory=dict)
+    """These model calls are open. One that is cancelled never ends."""
 
     def outwards(self) -> Iterator["_Span"]:
         span: _Span | None = self
@@ -85,6 +52,8 @@ class _Span:
         found = (span.invocation for span in self.outwards())
         return next((each for each in found if each and each.admission), None)
 
+
+_tool_node: ContextVar[_Span | None] = ContextVar("turnguard_tool_node", default=None)
 
 Work = tuple[TurnDriver, Callable[..., Coroutine[Any, Any, None]], tuple[Any, ...]]
 
@@ -125,6 +94,8 @@ class GuardCallbacks(BaseCallbackHandler):
         self._spans: dict[UUID | None, _Span] = {}
         # A cancelled retriever never ends, so each only borrows its caller's span.
         self._retrievers: WeakValueDictionary[UUID | None, _Span] = WeakValueDictionary()
+        # Nor does a cancelled model call end, so only its caller and its context keep it.
+        self._calls: WeakValueDictionary[UUID, ModelCall] = WeakValueDictionary()
 
     def invocation(self, driver: TurnDriver) -> Invocation:
         """Return the invocation of the graph whose node is running."""
@@ -132,7 +103,16 @@ class GuardCallbacks(BaseCallbackHandler):
         graph.invocation = graph.invocation or Invocation(driver)
         return graph.invocation
 
-    def take_replies(self) -> list[ReplyUsage]:
+    @contextmanager
+    def running_tool(self) -> Iterator[None]:
+        """Keep the running node in this context, for work that a tool leaves running in the background."""
+        token = _tool_node.set(self._caller())
+        try:
+            yield
+        finally:
+            _tool_node.reset(token)
+
+    def take_replies(self) -> list[Unpaid]:
         """Remove and return the replies that this graph had before its first turn."""
         taken = []
         for span in self._up_to_graph():
@@ -151,7 +131,8 @@ class GuardCallbacks(BaseCallbackHandler):
         """
         if parent := self._span(parent_run_id):
             return parent
-        return self._span(getattr(ensure_config().get("callbacks"), "parent_run_id", None))
+        parent_run_id = getattr(ensure_config().get("callbacks"), "parent_run_id", None)
+        return self._span(parent_run_id) or (_tool_node.get() if parent_run_id else None)
 
     def _span(self, run_id: UUID | None) -> _Span | None:
         return self._spans.get(run_id) or self._retrievers.get(run_id)
@@ -185,45 +166,88 @@ class GuardCallbacks(BaseCallbackHandler):
 
     @_blocking_or_async
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> Work | None:
-        node = self._spans.get(run_id)
+        if not (span := self._spans.get(run_id)):
+            return None
         self._end(run_id=run_id)
-        invocation = node.parent.invocation if node and node.parent else None
-        if invocation and invocation.run_and_lane and isinstance(error, GraphInterrupt):
-            return invocation.driver, invocation.driver.pause, invocation.run_and_lane
+        invocation = span.parent.invocation if span.parent else None
+        if invocation and invocation.admission and isinstance(error, GraphInterrupt):
+            return invocation.driver, invocation.driver.pause, (invocation.admission,)
+        if isinstance(error, asyncio.CancelledError):
+            cancelled = list(span.calls.items())
+            return _settle(span, [reply for id, call in cancelled for reply in self._close(id, call.fail())])
         return None
 
     def on_chat_model_start(
-        self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **__: Any
+        self,
+        serialized: Any,
+        *messages: Any,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: dict[str, Any] | None = None,
+        **more: Any,
     ) -> None:
-        caller = self._caller(parent_run_id)
-        payer = caller.payer() if caller else None
-        # Only in a tool: middleware may hide the error, as by putting its text in place of a summary.
-        is_in_tool = payer and payer.admission and payer.admission.run_id == current_scope().parent_id
-        if payer and is_in_tool and not payer.is_completed:  # a tool's background work may outlast the answer
-            payer.raise_guard_error()
-        start_call(run_id)
+        if not ((caller := self._caller(parent_run_id)) and caller.is_in_graph()):
+            return
+        if payer := caller.payer():
+            _refuse_in_stopped_tool(payer)
+            ask_streams_for_usage()
+        request = messages, (more.get("invocation_params") or {}).get("tools")
+        model, is_batched = (metadata or {}).get("ls_model_name"), more.get("batch_size", 1) > 1
+        caller.calls[run_id] = self._calls[run_id] = call = ModelCall(
+            caller, request, model, bool(payer), is_batched
+        )
+        call.start()
 
-    def on_llm_error(self, *_: Any, run_id: UUID, **__: Any) -> None:
-        end_call(run_id, [])
+    def on_llm_start(self, *arguments: Any, **named: Any) -> None:
+        self.on_chat_model_start(*arguments, **named)
+
+    def on_llm_new_token(self, *_: Any, run_id: UUID, chunk: Any = None, **__: Any) -> None:
+        if (call := self._calls.get(run_id)) and isinstance(getattr(chunk, "message", None), AIMessageChunk):
+            call.note_chunk(chunk.message)
+
+    def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
+        if call := self._calls.get(run_id):
+            call.streamed.append(event)
 
     @_blocking_or_async
-    def on_llm_end(
-        self, response: LLMResult, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any
+    def on_llm_error(
+        self, error: BaseException, *, run_id: UUID, response: LLMResult | None = None, **_: Any
     ) -> Work | None:
-        # A call that asks for several choices repeats its usage in each.
-        found = [getattr(choices[0], "message", None) for choices in response.generations if choices]
-        replies = [
-            ReplyUsage.of(each) if isinstance(each, AIMessage) else ReplyUsage(None, "") for each in found
-        ]
-        unpaid = end_call(run_id, replies)
-        if not (caller := self._caller(parent_run_id)):
+        call = self._calls.get(run_id)
+        return _settle(call.caller, self._close(run_id, call.fail(response))) if call else None
+
+    @_blocking_or_async
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> Work | None:
+        if not (call := self._calls.get(run_id)):
             return None
-        if not (payer := caller.payer()):
-            if caller.is_in_graph():
-                caller.replies += unpaid
-            return None
-        payer.seen += [reply.usage for reply in replies]
-        return payer.driver, payer.charge, tuple(unpaid)
+        if payer := call.caller.payer():
+            found = (
+                getattr(choice, "message", None) for choices in response.generations for choice in choices
+            )
+            payer.seen += [each for each in found if isinstance(each, AIMessage)]
+        return _settle(call.caller, self._close(run_id, call.end(response)))
+
+    def _close(self, run_id: UUID, replies: list[Unpaid]) -> list[Unpaid]:
+        """Forget a model call, and pass on its replies."""
+        self._calls.pop(run_id).caller.calls.pop(run_id).close()
+        return replies
+
+
+def _settle(caller: _Span, replies: list[Unpaid]) -> Work | None:
+    """Return the work of charging the replies, or keep them until there is a turn to charge."""
+    if replies and (payer := caller.payer()):
+        return payer.driver, payer.charge, tuple(replies)
+    caller.replies += replies
+    return None
+
+
+def _refuse_in_stopped_tool(payer: Invocation) -> None:
+    """Raise the guard's error, but only in a tool: middleware may put its text in place of a summary."""
+    # A tool's background work may outlast the answer.
+    if payer.error and payer.admission and not payer.is_completed:
+        scope = current_scope()
+        if scope.run_id == payer.admission.run_id and payer.admission.lane in scope.callers:
+            raise payer.error
 
 
 guard_callbacks = GuardCallbacks()

@@ -1,20 +1,12 @@
 """Reads LangChain's messages, and stamps each reply with its place in a run."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, UsageMetadata
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from guard import ToolResult, Usage, is_reminder
-from guard.integrations._core import (
-    Admission,
-    Bill,
-    HistoryTail,
-    Scope,
-    TokenCounts,
-    current_scope,
-    make_mark,
-)
+from guard import ToolResult, is_reminder
+from guard.integrations._core import Admission, Bookmark, HistoryTail
 
 STAMP = "turnguard"
 """This key of a response's metadata is checkpointed with it, and never sent to a provider."""
@@ -28,32 +20,27 @@ def tail(messages: Sequence[BaseMessage]) -> tuple[AIMessage, Sequence[BaseMessa
     return AIMessage(""), ()
 
 
-def add_stamp(
-    messages: Sequence[BaseMessage], admission: Admission, position: int, is_structured: bool
-) -> str:
-    """Stamp the reply among a model call's `messages`, and return its mark."""
+def add_stamp(messages: Sequence[BaseMessage], admission: Admission, is_structured: bool) -> None:
+    """Stamp the reply among a model call's `messages`."""
     reply, rest = tail(messages)
-    name = make_mark(position, [reply.id or "", *(call["id"] or "" for call in reply.tool_calls)])
-    stamp: dict[str, Any] = {"run": admission.run_id, "lane": admission.lane, "mark": name}
+    stamp: dict[str, Any] = {"run": admission.run_id, "lane": admission.lane, "token": admission.turn.token}
     if rest and not is_structured:
         stamp["refused"] = list(_outcomes(rest))  # structured output that did not fit its schema
     reply.response_metadata = {**reply.response_metadata, STAMP: stamp}
-    return name
 
 
-def stamp_of(reply: AIMessage) -> dict[str, Any] | None:
-    return reply.response_metadata.get(STAMP)
+def bookmark_of(messages: Sequence[BaseMessage]) -> Bookmark | None:
+    """Return the place of the last reply, if it has one."""
+    stamp = tail(messages)[0].response_metadata.get(STAMP)
+    return Bookmark(stamp["run"], stamp["lane"], stamp.get("token")) if stamp else None
 
 
-def read_history(messages: Sequence[BaseMessage]) -> tuple[Scope, str | None, HistoryTail]:
-    """Return the scope of the next model call, the run that the messages were in, and their tail."""
-    scope, (reply, rest) = current_scope(), tail(messages)
-    stamp = stamp_of(reply)
-    if not stamp or (scope.run_id and (scope.run_id, scope.lane) != (stamp["run"], stamp["lane"])):
-        return scope, None, HistoryTail()
+def read_history(messages: Sequence[BaseMessage]) -> HistoryTail:
+    reply, rest = tail(messages)
+    stamp = reply.response_metadata.get(STAMP, {})
     is_steered = any(isinstance(each, HumanMessage) and not is_reminder(each.content) for each in rest)
     results = list(_results(reply, _outcomes(rest), stamp.get("refused", ())))
-    return scope._replace(lane=stamp["lane"]), stamp["run"], HistoryTail(stamp["mark"], results, is_steered)
+    return HistoryTail(results, is_steered, stamp.get("mark"))
 
 
 def _outcomes(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMessage]:
@@ -82,39 +69,11 @@ def _code(tool: str, outcome: ToolMessage) -> str | None:
     return "tool_error"
 
 
-class ReplyUsage(NamedTuple):
-    """Holds a reply's usage and model until it is charged. Only then is the usage validated."""
-
-    usage: UsageMetadata | None
-    model: str
-
-    @classmethod
-    def of(cls, reply: AIMessage) -> "ReplyUsage":
-        metadata = reply.response_metadata
-        return cls(reply.usage_metadata, metadata.get("model_name") or metadata.get("model") or "")
-
-    def bill(self) -> Bill:
-        return _spent(self.usage), [self.model]
-
-
-def _spent(usage: UsageMetadata | None) -> Usage | None:
-    """Convert LangChain's usage, which names cached tokens by tier or by lifetime."""
-    if not usage:
-        return None
-    if usage.get("total_cost") == 0:  # how it marks a reply from its own cache
-        return Usage(cost=0)
-    details: dict[str, Any] = {kind: n for kind, n in (usage.get("input_token_details") or {}).items() if n}
-    read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
-    written = details.get("cache_creation") or sum(n for k, n in details.items() if k.startswith("ephemeral"))
-    return TokenCounts(usage["input_tokens"], usage["output_tokens"], read, written).usage()
-
-
-def turn_to_finish(messages: Sequence[BaseMessage]) -> tuple[str, str, str] | None:
-    """Return the run, lane and mark of the answer, or `None` if the agent ended without one."""
+def has_answer(messages: Sequence[BaseMessage]) -> bool:
+    """Say whether an agent has ended on its model's answer, or on a tool that returns directly."""
     reply, rest = tail(messages)
-    stamp = stamp_of(reply)
-    if not stamp or (reply.invalid_tool_calls and not reply.tool_calls):
-        return None
+    if STAMP not in reply.response_metadata or (reply.invalid_tool_calls and not reply.tool_calls):
+        return False
     if not reply.usage_metadata and reply.text.startswith("Model call failed after "):
-        return None  # `ModelRetryMiddleware` gave up
-    return None if rest and not _outcomes(rest) else (stamp["run"], stamp["lane"], stamp["mark"])
+        return False  # `ModelRetryMiddleware` gave up
+    return not rest or bool(_outcomes(rest))

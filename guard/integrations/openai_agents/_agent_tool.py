@@ -37,11 +37,11 @@ class AgentTool:
         driver, notes, known = self._driver, self.notes, len(self._seen)
         if self._admission:
             failures = notes.failures
-            driver.remember_turn(self._admission, notes.note_response(items[known:]))
+            notes.note_response(items[known:])
             notes.failures = failures
         self._agent, self._seen = agent, list(items)
         self._admission = await driver.call_async(
-            driver.before_model, self._scope, None, notes.read(items), False
+            driver.before_model, self._scope, self._admission, notes.read(items)
         )
         notes.failures = {}
         notes.note_reminder(items, self._admission.reminder)
@@ -50,5 +50,4 @@ class AgentTool:
     async def finish(self) -> None:
         """Finish the lane once the agent has answered or failed. Under a stall warning, the run stops."""
         if admission := self._admission:
-            self._driver.remember_turn(admission, None)
-            await self._driver.call_async(self._driver.finish, admission.run_id, admission.lane, None)
+            await self._driver.call_async(self._driver.finish, admission)

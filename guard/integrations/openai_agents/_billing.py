@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import agents
@@ -12,7 +12,7 @@ from agents.tool_context import ToolContext
 from agents.usage import RequestUsage
 
 from guard import Usage
-from guard.integrations._core import Bill, TokenCounts, UsageTracker
+from guard.integrations._core import Charge, TokenCounts, UsageTracker
 
 
 class Account:
@@ -38,11 +38,17 @@ class Account:
         context.usage = _ChildUsage(context.usage, self.tracker)
         return Account(context.usage, *_agent_of(tool, config))
 
-    def take_bills(self) -> list[Bill]:
+    def take_bills(self) -> list[Charge]:
         if not (usage := self.tracker.take_uncharged()):
             return []
         models = self._running or _reachable_models(*self._root)
-        return [(part, models) for part in _by_request(usage, self._total)]
+        return [Charge(_at_dearest(part, models)) for part in _by_request(usage, self._total)]
+
+
+def _at_dearest(usage: Usage, models: set[str]) -> Usage:
+    """Name the dearest of the models. One without a price may be dearer than any."""
+    named = (replace(usage, model=model or None) for model in models)
+    return max(named, key=lambda each: (each.nanodollars() is None, each.nanodollars() or 0))
 
 
 def _by_request(usage: Usage, total: agents.Usage) -> list[Usage]:

@@ -12,10 +12,11 @@ from agents.lifecycle import RunHooksBase
 from agents.run_config import CallModelData
 from agents.tool_context import ToolContext
 
-from guard import GuardError
+from guard import GuardError, Usage
 from guard.integrations._core import (
     Admission,
-    Bill,
+    Bookmark,
+    Charge,
     Scope,
     TurnDriver,
     current_scope,
@@ -49,7 +50,9 @@ class Invocation(RunHooks[Any]):
             )
         self._agent = (self._state and self._state._current_agent) or agent
         self._admission: Admission | None = None
-        self._resumed = Admission(notes.run_id, notes.lane) if notes.run_id else None
+        self._resumed = (
+            driver.restore(Bookmark(notes.run_id, notes.lane, notes.token)) if notes.run_id else None
+        )
         self._account: Account | None = None
         self._error: GuardError | None = None
         self._has_answer = False
@@ -60,19 +63,19 @@ class Invocation(RunHooks[Any]):
     def _payer(self) -> Admission | None:
         return self._admission or self._resumed
 
-    def run_to_check(self) -> str | None:
-        """Return the id of the run if it must be checked for a stop before the SDK resumes.
+    def run_to_check(self) -> Admission | None:
+        """Return the resumed call if its run must be checked for a stop before the SDK resumes.
 
         If an agent used as a tool has waited for approval, no hook comes before the approved tool.
         """
         waiting = self._state.get_interruptions() if self._state else ()
-        return self._notes.run_id if any(each.call_id not in self._notes.calls for each in waiting) else None
+        return self._resumed if any(each.call_id not in self._notes.calls for each in waiting) else None
 
     @contextmanager
     def running(self) -> Iterator[None]:
         if self._state and self._state._context:  # a resumed tool may spend before any hook is called
             self._account = Account(self._state._context.usage, self._agent, self._config)
-        with inside_tool(lambda: self._notes.run_id), self.ending():
+        with inside_tool(lambda: self._payer), self.ending():
             yield
 
     @contextmanager
@@ -115,10 +118,10 @@ class Invocation(RunHooks[Any]):
             await driver.call_async(self.close)
             self._raise_guard_error()
             if notes.run_id and result.interruptions:
-                await driver.call_async(driver.pause, notes.run_id, notes.lane)
+                await driver.call_async(driver.pause, self._payer)
             elif notes.run_id and self._has_answer:
                 self._has_answer = False
-                await driver.call_async(driver.finish, notes.run_id, notes.lane, notes.mark)
+                await driver.call_async(driver.finish, self._payer)
         except GuardError:
             result.final_output = None
             raise
@@ -149,9 +152,12 @@ class Invocation(RunHooks[Any]):
     async def _admit_own(self, items: list[Any]) -> list[Any]:
         """Admit a model call of the main agent, and return its input with the reminders."""
         notes, driver, self._has_answer = self._notes, self._driver, False
-        self._admission = admission = await driver.call_async(
-            driver.before_model, self._scope, notes.run_id, notes.read(items), not self._admission
-        )
+        scope, history, last = self._scope, notes.read(items), self._payer
+        if last and not self._admission and not scope.owns(last.bookmark):
+            last = None
+        if not last and history.mark and scope.run_id and (scope.lane or not scope.is_sub_agent):
+            last = driver.restore(Bookmark(scope.run_id, scope.lane or "main"))
+        self._admission = admission = await driver.call_async(driver.before_model, scope, last, history)
         notes.run_id, notes.lane, notes.is_named = admission.run_id, admission.lane, bool(self._scope.run_id)
         if self._account:
             self._account.restart(self._agent, self._config)
@@ -176,17 +182,20 @@ class Invocation(RunHooks[Any]):
         if self._error:
             raise self._error
 
-    async def _charge(self, *bills: Bill) -> None:
+    async def _charge(self, *bills: Charge) -> None:
         if bills and self._payer:
             await self._driver.call_async(self._driver.charge, self._payer, *bills)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
         assert self._admission, "a reply to a request that was never admitted"
-        self._driver.remember_turn(self._admission, self._notes.note_response(response.to_input_items()))
+        self._notes.note_response(response.to_input_items())
+        self._notes.token = self._admission.bookmark.token
         spent = counts(response.usage)
         if self._account:  # or else the caller has left the stream
             self._account.tracker.mark_charged(spent)
-        await self._charge((spent.usage(), [model_name(agent, self._config)]))
+        usage, model = spent.usage(), model_name(agent, self._config) or None
+        usage = replace(usage, model=model) if usage else Usage.of_call(response, (), model=model)
+        await self._charge(Charge(usage))
         await self._hooks.on_llm_end(context, agent, response)
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
@@ -209,14 +218,14 @@ class Invocation(RunHooks[Any]):
     async def on_tool_start(self, context: Context, agent: Agent[Any], tool: agents.Tool) -> None:
         notes = self._notes
         if notes.run_id and not self._admission:  # an earlier invocation called it
-            await self._driver.call_async(self._driver.raise_if_stopped, notes.run_id)
+            await self._driver.call_async(self._driver.raise_if_stopped, self._resumed)
         if (
             self._account
             and is_agent(tool)
             and isinstance(context, ToolContext)
             and (call_id := context.tool_call_id) in notes.calls
         ):
-            scope = Scope(notes.run_id, lane=notes.lane_of(call_id), is_joining=True)
+            scope = Scope(notes.run_id, lane=notes.lane_of(call_id), callers=(notes.lane,))
             watch = AgentTool(self._driver, scope, self._account.for_tool(context, tool, self._config))
             self._agent_tools[call_id] = watch
             context.run_config = self._guarded(context.run_config or self._config, watch)

@@ -25,6 +25,7 @@ class HistoryNotes(BaseModel):
     run_id: str | None = None
     is_named: bool = False
     lane: str = "main"
+    token: str | None = None
     responses: int = 0
     mark: str | None = None
     calls: dict[str, tuple[str, Any]] = {}
@@ -74,7 +75,7 @@ class HistoryNotes(BaseModel):
         results = [self._result(call_id, outputs[call_id]) for call_id in self.calls if call_id in outputs]
         # A handoff's filter may cut the history back to an old question, which is no new direction.
         is_cut = bool(self.calls) and not outputs
-        return HistoryTail(self.mark, results, not is_cut and any(map(_is_steering, tail)))
+        return HistoryTail(results, not is_cut and any(map(_is_steering, tail)), self.mark)
 
     def _adopt_response(self, items: Sequence[Any], end: int) -> None:
         """Rebuild the notes on the last response, for a plain list of items that came without them."""

@@ -22,8 +22,8 @@ class GuardedRunner:
 
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         invocation = Invocation(self._driver, starting_agent, input, options)
-        if run_id := invocation.run_to_check():
-            await self._driver.call_async(self._driver.raise_if_stopped, run_id)
+        if resumed := invocation.run_to_check():
+            await self._driver.call_async(self._driver.raise_if_stopped, resumed)
         try:
             with invocation.running():
                 result = await Runner.run(starting_agent, input, **invocation.options)
@@ -75,6 +75,6 @@ class GuardedRunner:
         This blocks even for a stream, which starts as soon as its event loop is free.
         """
         invocation = Invocation(self._driver, agent, input, options)
-        if run_id := invocation.run_to_check():
-            self._driver.call_blocking(self._driver.raise_if_stopped, run_id)
+        if resumed := invocation.run_to_check():
+            self._driver.call_blocking(self._driver.raise_if_stopped, resumed)
         return invocation

@@ -266,8 +266,10 @@ def rebuilt(tokens, calls=1):
         (Wrapper(play=aside.invoke), 1000),
         (Wrapper(play=Wrapper(play=aside.invoke).invoke), 1000),
         (Wrapper(play=lambda messages: [aside.invoke(messages) for _ in "ab"][-1]), 2000),
-        (rebuilt(1000), 1000),
-        (rebuilt(2000, calls=2), 2000),
+        (Wrapper(play=lambda messages: aside.invoke(messages).model_copy(deep=True)), 1000),
+        (Wrapper(play=lambda messages: AIMessage(aside.invoke(messages).text)), 1000),
+        (rebuilt(1000), 2000),
+        (rebuilt(2000, calls=2), 4000),
         (rebuilt(7), 1007),
     ],
 )
@@ -309,6 +311,7 @@ CONSULTATIONS = {
     "generate": (lambda _: aside.generate([[AIMessage("a")]] * 2), 2000),
     "agenerate": (lambda _: asyncio.run(aside.agenerate([[AIMessage("a")]] * 2)), 2000),
     "relayed stream": (lambda _: list(Relay(play=None).stream("a")), 1000),
+    "calls beside a stream": (lambda _: [aside.invoke("a") for _ in aside.stream("a")], 4000),
     "cache hits": (lambda _: cached(), 1000),
 }
 

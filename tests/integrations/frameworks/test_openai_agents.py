@@ -124,7 +124,9 @@ def lanes(guard):
 def test_an_agent_used_as_a_tool_is_charged_and_held_to_the_budget(guard):
     GuardedRunner(guard).run_sync(lead(agent(playing(Reply([call("read", "a")])))), "Go.")
     assert (summary(guard), lanes(guard)) == (("completed", 4, 440), {"main": 2, "main/ask": 2})
-    verdict = stopped(GuardedRunner(guard, Policy(max_tokens=400)).run_sync, lead(agent(stall)), "Go.")
+    verdict = stopped(
+        GuardedRunner(guard, Policy(max_tokens=400, cache_read_weight=1)).run_sync, lead(agent(stall)), "Go."
+    )
     assert (verdict.reason, verdict.tokens) == ("tokens", 440)
 
 
@@ -299,7 +301,10 @@ def test_a_queued_message_does_not_escape_a_stop(guard):
 
 
 def test_an_agent_that_was_approved_as_a_tool_is_held_to_the_budget(guard):
-    runner, worker = GuardedRunner(guard, Policy(max_tokens=400)), lead(agent(stall), needs_approval=True)
+    runner, worker = (
+        GuardedRunner(guard, Policy(max_tokens=400, cache_read_weight=1)),
+        lead(agent(stall), needs_approval=True),
+    )
     state = runner.run_sync(worker, "Go.").to_state()
     state.approve(*state.get_interruptions())
     verdict = stopped(runner.run_sync, worker, state)
@@ -358,7 +363,7 @@ def test_an_agent_used_as_a_tool_goes_ahead_in_an_allowed_outage_and_may_reread(
     [
         (None, "stop_on_first_tool", ("completed", 2, 770)),
         (Policy(max_turns=2), "run_llm_again", ("budget_exhausted/turns", 2, 770)),
-        (Policy(max_tokens=400), "run_llm_again", ("budget_exhausted/tokens", 2, 440)),
+        (Policy(max_tokens=400, cache_read_weight=1), "run_llm_again", ("budget_exhausted/tokens", 2, 440)),
     ],
 )
 def test_what_an_agent_used_as_a_tool_spends_after_an_approval_is_charged(guard, policy, behaviour, expected):
@@ -416,7 +421,7 @@ def test_usage_that_may_be_of_several_models_has_the_dearest_price(guard, hidden
     assert only(guard).cost == pytest.approx(0.25, abs=0.002)
 
 
-@pytest.mark.parametrize(("lane", "tokens"), [("sub", [880]), ("", [220] * 4)])
+@pytest.mark.parametrize(("lane", "tokens"), [("sub", [880]), ("", [880])])
 def test_guarded_sub_agents_that_share_their_parents_context_are_charged_once(guard, lane, tokens):
     runner = GuardedRunner(guard)
 

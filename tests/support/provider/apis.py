@@ -1,4 +1,7 @@
-"""Each API's reply, whole and as a stream of events. Every reply has the same id, as on some gateways."""
+"""Each API's reply, whole and as a stream of events.
+
+Every reply has the same id, as on some gateways, except in the responses API, which stores them by it.
+"""
 
 import json
 from uuid import uuid4
@@ -56,7 +59,7 @@ def responses(reply, model, has_usage):
         "total_tokens": reply.plain + reply.cached + reply.output,
     }
     return {
-        "id": "resp_1",
+        "id": f"resp_{uuid4().hex}",
         "object": "response",
         "created_at": 1,
         "model": model,

@@ -1,6 +1,6 @@
 """Reads a framework's running total of usage, to which agents without a guard add too."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from decimal import Decimal
 from operator import add, sub
 from threading import Lock
@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from guard import Usage
-
-Bill = tuple[Usage | None, Collection[str]]
-"""A bill pairs what was spent with the models that may have spent it."""
 
 
 class TokenCounts(NamedTuple):
@@ -39,7 +36,6 @@ class UsageTracker:
         self._total, self._read = total, read
         self._counted = read(total)  # a reused total brings the usage of other runs
         self._readers = 0
-        self._expected: list[TokenCounts] = []
 
     @classmethod
     def join(cls, total: Any, read: Callable[[Any], TokenCounts]) -> "UsageTracker":
@@ -60,12 +56,6 @@ class UsageTracker:
         with _lock:
             self._counted = TokenCounts(*map(add, self._counted, reply))
 
-    def expect(self, other: "UsageTracker") -> None:
-        """Record that a guarded sub-agent has charged its own total, which may yet be added to this one."""
-        if other is not self:
-            with _lock:
-                self._expected.append(other._counted)
-
     def take_uncharged(self) -> Usage | None:
         """Return the usage that nobody has charged, and mark it as charged.
 
@@ -77,9 +67,7 @@ class UsageTracker:
             before, now = self._counted, self._read(self._total)
             self._counted = TokenCounts._make(map(max, before, now))
             growth = TokenCounts(*map(sub, self._counted, before))
-            expected, self._expected = self._expected, []
-        all_together = tuple(map(sum, zip(*expected, strict=True)))
-        return None if growth in (all_together, *expected) else growth.usage()
+        return growth.usage()
 
 
 _trackers: WeakValueDictionary[int, UsageTracker] = WeakValueDictionary()

@@ -1,0 +1,91 @@
+"""Guards one call of an agent: admits its model calls, charges them, and judges its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from guard import GuardError, Outcome, RunStopped
+from guard.integrations._core import Admission, TurnDriver, current_scope
+from guard.integrations.langchain._messages import bookmark_of, has_answer, read_history
+from guard.integrations.langchain._model_calls import Unpaid
+
+
+@dataclass
+class Invocation:
+    driver: TurnDriver
+    admission: Admission | None = None
+    is_awaiting_reply: bool = False
+    seen: list[AIMessage] = field(default_factory=list)
+    """This holds the reply of each model call that has ended since the turn began."""
+    error: GuardError | None = None
+    """The error is kept to be raised again, as retry middleware turns any exception into prose."""
+
+    def last_turn(self, messages: Sequence[BaseMessage]) -> Admission | None:
+        """Return the latest turn: this invocation's, or else the one that its history has saved."""
+        if self.admission:
+            return self.admission
+        saved = bookmark_of(messages)
+        return self.driver.restore(saved) if saved and current_scope().owns(saved) else None
+
+    async def admit(self, messages: Sequence[BaseMessage], earlier: Sequence[Unpaid]) -> Admission:
+        """Admit a model call, and charge the `earlier` replies, which had no turn to be charged to."""
+        scope, last = current_scope(), self.last_turn(messages)
+        if last and not last.turn:  # no later call makes up for a charge made without a turn
+            self.raise_guard_error()
+        self.error = None
+        try:
+            if last and self.is_awaiting_reply:  # middleware around ours is retrying
+                self.admission = await self.driver.admit_retry(last)
+            else:
+                self.admission = await self.driver.before_model(scope, last, read_history(messages))
+        except GuardError as error:
+            if isinstance(error, RunStopped):  # they were spent all the same
+                await self._charge(last or Admission(error.run_id, scope.new_lane()), earlier)
+            self.error = error
+            raise
+        self.is_awaiting_reply = True
+        self.seen.clear()
+        await self.charge(*earlier)
+        self.raise_guard_error()
+        return self.admission
+
+    async def resume_tool(self, earlier: Sequence[Unpaid]) -> None:
+        """Charge what middleware has spent since an earlier invocation, and raise if the run has ended."""
+        assert self.admission, "a tool that no admitted model call asked for"
+        await self.charge(*earlier)
+        await self.driver.raise_if_stopped(self.admission)
+
+    async def finish(self, messages: Sequence[BaseMessage], earlier: Sequence[Unpaid]) -> None:
+        """Judge the agent's answer, if it has one."""
+        last, is_answered = self.last_turn(messages), has_answer(messages)
+        if last and is_answered:
+            self.admission = last
+            await self.charge(*earlier)
+        elif earlier:  # middleware has called a model, and then ended the agent before its first turn
+            await self.admit(messages, earlier)
+        self.raise_guard_error()
+        if last and is_answered:
+            await self.driver.finish(last)
+
+    async def charge(self, *replies: Unpaid) -> None:
+        """Charge the replies, and keep any error for the next hook.
+
+        Raised inside a model call, the error would get that call retried.
+        """
+        assert self.admission, "a charge before any turn was admitted"
+        await self._charge(self.admission, replies)
+
+    async def _charge(self, admission: Admission, replies: Sequence[Unpaid]) -> None:
+        try:
+            await self.driver.charge(admission, *map(Unpaid.charge, replies))
+        except GuardError as error:
+            self.error = error
+
+    def raise_guard_error(self) -> None:
+        if self.error:
+            raise self.error
+
+    @property
+    def is_completed(self) -> bool:
+        return isinstance(self.error, RunStopped) and self.error.verdict.outcome == Outcome.COMPLETED
