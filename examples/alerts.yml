@@ -22,6 +22,11 @@ groups:
         labels: {severity: page}
         annotations:
           summary: A turn was attempted until its limit, as when it kills its worker.
+      - alert: TurnguardMessagesRepublished
+        expr: sum(increase(turnguard_republished_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Runs had to be published again, so the broker loses messages or the workers are behind.
       - alert: TurnguardUnpricedUsage
         expr: sum(increase(turnguard_runs_ended_total{reason="unpriced"}[15m])) > 0
         labels: {severity: page}

@@ -2,7 +2,15 @@
 
 from guard._client.asynchronous import AsyncGuard, AsyncRun, AsyncTurn
 from guard._client.blocking import Guard, Run, Turn
-from guard._errors import GuardError, GuardUnavailable, RunNotFound, RunStopped, TurnBusy, TurnDone
+from guard._errors import (
+    GuardError,
+    GuardUnavailable,
+    LaneStopped,
+    RunNotFound,
+    RunStopped,
+    TurnBusy,
+    TurnDone,
+)
 from guard._models.policy import Policy, ToolRule
 from guard._models.records import (
     Advice,
@@ -33,6 +41,7 @@ __all__ = [
     "GuardError",
     "GuardUnavailable",
     "Lane",
+    "LaneStopped",
     "Outcome",
     "Policy",
     "Reason",

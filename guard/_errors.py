@@ -6,15 +6,24 @@ Result backends store the name of this module with each error, so it must not mo
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from guard._models.records import Verdict
+from guard._models.records import Reason, Verdict
 
 
 class GuardError(Exception):
     """The base of all the guard's errors; raised itself for faults that waiting will not mend."""
 
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        """Leave out all but `args`, such as a stopped agent's messages."""
+        return type(self), self.args
+
 
 class RunStopped(GuardError):
     """The run has its verdict."""
+
+    messages: Any = None
+    """From an integration: the history so far, in the framework's own types. It stays in this process."""
+    output: Any = None
+    """From an integration: the answer, if the model gave one."""
 
     def __init__(self, run_id: str, verdict: Verdict | Mapping[str, Any]) -> None:
         self.run_id = run_id
@@ -24,6 +33,17 @@ class RunStopped(GuardError):
     def __str__(self) -> str:
         note = f": {self.verdict.note!r}" if self.verdict.note else ""
         return f"run {self.run_id!r} has ended as {self.verdict}{note}"
+
+
+class LaneStopped(GuardError):
+    """A stall has ended this lane, under `on_lane_stuck="stop_lane"`. The run goes on."""
+
+    def __init__(self, run_id: str, lane: str, reason: str) -> None:
+        super().__init__(run_id, lane, str(reason))
+        self.run_id, self.lane, self.reason = run_id, lane, Reason.named(reason)
+
+    def __str__(self) -> str:
+        return f"lane {self.lane!r} of run {self.run_id!r} has ended as stuck/{self.reason}"
 
 
 class RunNotFound(GuardError):
@@ -53,14 +73,27 @@ class TurnDone(GuardError):
 
     `finished`: it ended with `finish`, so nothing follows it.
     `handed_off`: its hand-off is recorded, or the next turn has begun.
+    `paused`: it paused a task's lane, so nothing follows it until a resume.
     """
 
     def __init__(
-        self, run_id: str, lane: str, number: int, checkpoint: str | None, finished: bool, handed_off: bool
+        self,
+        run_id: str,
+        lane: str,
+        number: int,
+        checkpoint: str | None,
+        finished: bool,
+        handed_off: bool,
+        paused: bool = False,
     ) -> None:
-        super().__init__(run_id, lane, number, checkpoint, finished, handed_off)
+        super().__init__(run_id, lane, number, checkpoint, finished, handed_off, paused)
         self.run_id, self.lane, self.number = run_id, lane, number
-        self.checkpoint, self.finished, self.handed_off = checkpoint, finished, handed_off
+        self.checkpoint, self.finished, self.handed_off, self.paused = (
+            checkpoint,
+            finished,
+            handed_off,
+            paused,
+        )
 
     def __str__(self) -> str:
         return f"{_name(self)} has ended already"
@@ -76,9 +109,6 @@ class GuardUnavailable(GuardError):
         if self._resend is None:
             raise GuardError("this error no longer has its request; make the call again instead")
         return self._resend()
-
-    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), self.args
 
 
 def _name(error: TurnBusy | TurnDone) -> str:

@@ -1,15 +1,26 @@
--- Ends a turn with its tool results.
--- In: a report, results, checkpoint?. Out: ok, stopped or done.
--- Events: warning, warning_cleared, terminated.
+-- Ends a turn with its tool results, and with `pause` has its lane wait.
+-- In: a report, results, checkpoint?, pause?. Out: ok, with `paused`; stopped, lane_stopped or done.
+-- Events: warning, warning_cleared, paused, lane_stopped, terminated.
 local ending = require('turns.ending')
 local reports = require('turns.reports')
 local results = require('rules.results')
 local runs = require('records.run')
+local verdict = require('rules.verdict')
+
+local function pause(run, turn)
+  if verdict.is_over(run) or run.lane.task and not require('turns.messages').park(run) then return end
+  require('rules.pauses').pause(run)
+  turn.notes.paused = true
+end
 
 local run, refusal = runs.load()
 if not run then return refusal end
 
 local report = reports.charge(run)
-if ending.claim(run, report) then results.judge(run, report.turn) end
+local turn = report.turn
+if ending.claim(run, report) then
+  results.judge(run, turn)
+  if run.request.pause then pause(run, turn) end
+end
 reports.warn(run, report)
-return runs.commit(run, ending.settle(run, report))
+return runs.commit(run, ending.settle(run, report) or { status = 'ok', paused = turn.notes.paused })

@@ -15,7 +15,10 @@ local report = reports.charge(run)
 local turn, is_main = report.turn, run.request.lane == 'main'
 if ending.claim(run, report) then
   stalls.judge_answer(run)
-  if not run.verdict then turn.notes.finished, run.lane.finished = true, true end
+  if not verdict.is_over(run) then
+    turn.notes.finished, run.lane.finished = true, true
+    if run.lane.task then require('records.tasks').remove(run) end
+  end
   if is_main then verdict.declare(run, 'completed') end
 end
 reports.warn(run, report)

@@ -1,5 +1,6 @@
 -- Gives up an attempt's lease and its hold, so that another attempt can begin at once.
--- In: a report. Out: ok or stopped. Events: warning, warning_cleared, terminated.
+-- In: a report, delay_ms? (until that attempt is due). Out: ok or stopped.
+-- Events: warning, warning_cleared, terminated.
 local leases = require('turns.leases')
 local reports = require('turns.reports')
 local runs = require('records.run')
@@ -8,7 +9,10 @@ local run, refusal = runs.load()
 if not run then return refusal end
 
 local report = reports.charge(run)
-leases.renew(run, report, 0)
+local is_released = leases.renew(run, report, 0)
+if is_released and run.lane.task and run.request.delay_ms then
+  require('turns.messages').excuse(run, report.turn, run.request.delay_ms)
+end
 reports.judge(run, report)
 reports.warn(run, report)
 return runs.commit(run, reports.settle(run, report, 0))

@@ -16,7 +16,7 @@ if not answer then
   budgets.enforce(run)
   budgets.require_price(run, charged)
   budgets.warn(run)
-  answer = run.verdict and 'stopped' or 'done'
+  answer = verdict.is_over(run) and 'stopped' or 'done'
   receipts.keep(run, answer)
 end
-return runs.commit(run, answer == 'stopped' and verdict.reply(run))
+return runs.commit(run, answer == 'stopped' and verdict.refusal(run))

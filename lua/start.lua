@@ -1,9 +1,9 @@
 -- Creates a run, unless it exists.
--- In: id, fields (the policy, the labels and the run's id). Out: ok, with the epoch. Events: started.
+-- In: id, fields (the run's id, its policy and labels, and what it takes over from a run that it continues).
+-- Out: ok, with the epoch. Events: started.
 local BUDGETS = require('records.budgets')
 local events = require('records.events')
 local keys = require('runtime.keys')
-local permissions = require('runtime.permissions')
 local runs = require('records.run')
 local writes = require('runtime.writes')
 
@@ -13,7 +13,7 @@ local function clear_leftovers()
   redis.call('HLEN', keys.turns)
   redis.call('ZCARD', keys.holds)
   redis.call('LLEN', keys.events)
-  writes.stage('DEL', keys.ledger, keys.turns, keys.events, keys.holds)
+  writes.stage('DEL', keys.ledger, keys.turns, keys.events, keys.holds, keys.tasks, keys.due)
 end
 
 local function create(run)
@@ -32,9 +32,8 @@ end
 local run, refusal = runs.open()
 if not run then return refusal end
 
-if not run.exists then
+if not run.format then
   clear_leftovers()
-  permissions.check()
   create(run)
 end
 return runs.commit(run, { status = 'ok', epoch = run.epoch })

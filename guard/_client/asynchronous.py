@@ -13,6 +13,7 @@ class AsyncTurn(turn.BaseTurn):
     charge = turn.charge
     end = turn.end
     next = turn.next
+    pause = turn.pause
     finish = turn.finish
     renew = turn.renew
     release = turn.release
@@ -46,6 +47,7 @@ class AsyncGuard(guard.BaseGuard[AsyncRun, AsyncTurn]):
 
     start = guard.start
     runs = guard.runs
+    sweep = guard.sweep
     aclose = guard.close
 
     async def __aenter__(self) -> Self:

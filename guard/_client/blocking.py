@@ -45,6 +45,7 @@ class Turn(turn.BaseTurn):
     charge = _blocking(turn.charge)
     end = _blocking(turn.end)
     next = _blocking(turn.next)
+    pause = _blocking(turn.pause)
     finish = _blocking(turn.finish)
     renew = _blocking(turn.renew)
     release = _blocking(turn.release)
@@ -78,6 +79,7 @@ class Guard(guard.BaseGuard[Run, Turn]):
 
     start = _blocking(guard.start)
     runs = _iterating(guard.runs)
+    sweep = _blocking(guard.sweep)
     close = _blocking(guard.close)
 
     def __enter__(self) -> Self:

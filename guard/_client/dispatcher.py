@@ -1,18 +1,20 @@
 """Carries a request to Redis and its answer back: one round trip, unless a replica must confirm a verdict."""
 
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from redis.exceptions import NoScriptError, ResponseError
 
 from guard._client.hooks import Hooks
+from guard._client.index import Entry, Index
 from guard._errors import GuardUnavailable
 from guard._models.records import Event, EventKind
 from guard._redis.faults import TransientFault
 from guard._redis.transport import TimedCall, Transport
 from guard._store import state as stored
 from guard._store.keys import KeySpace
-from guard._store.requests import Reply, Request, has_unconfirmed_verdict, this_process
+from guard._store.requests import Reply, Request, has_unconfirmed_verdict, nothing, this_process
 from guard._store.scripts import script
 from guard.limits import ID_BYTES, checked_text
 
@@ -27,7 +29,7 @@ class Dispatcher:
     def __init__(self, transport: Transport, prefix: str, hooks: Hooks, worker: str | None) -> None:
         self.transport, self.keys = transport, KeySpace(prefix)
         self.worker = None if worker is None else checked_text("worker", worker, ID_BYTES)
-        self._hooks = hooks
+        self.index, self._hooks = Index(self.ask, self.keys), hooks
 
     def sign(self, fields: dict[str, Any], epoch: str | None) -> None:
         """Add to a request who makes it, and the epoch of the run that it means."""
@@ -44,6 +46,20 @@ class Dispatcher:
             error._resend = lambda: self.transport.connections.run(self.call(request))
             raise
 
+    async def as_one_call(self, calls: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Make calls that are safe to repeat together, so that `error.retry()` repeats them all."""
+        try:
+            return await calls()
+        except GuardUnavailable as error:
+            error._resend = lambda: self.transport.connections.run(self.as_one_call(calls))
+            raise
+
+    async def ask(self, name: str, keys: Sequence[bytes], **fields: Any) -> Reply:
+        """Call a script on the fleet's own keys, such as the index, and return its reply as it is."""
+        self.sign(fields, None)
+        request = Request(name, "", tuple(keys), fields, nothing)
+        return await self.transport.retrying(partial(self._evaluate, request))
+
     async def close(self) -> None:
         await self.transport.connections.close()
 
@@ -59,6 +75,8 @@ class Dispatcher:
         while request.events:
             if not _is_undone(event := request.events.pop(0), reply):
                 await self._hooks.announce_event(event)
+                if event.kind == EventKind.TERMINATED:
+                    await self.index.remove(Entry(reply["state"]["epoch"], request.run_id))
         return request.result(reply)
 
     async def _evaluate(self, request: Request[T], call: TimedCall) -> Reply:

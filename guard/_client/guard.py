@@ -3,22 +3,21 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic_core import to_json
-
+from guard._client import starting
 from guard._client.dispatcher import Dispatcher
 from guard._client.hooks import Hooks, OnCharge, OnEvent
 from guard._client.listing import OnError, snapshots
 from guard._client.outages import BufferingDispatcher
 from guard._client.run import BaseRun
+from guard._client.sweeping import Sweep
 from guard._client.turn import TurnT
 from guard._models.policy import Policy
 from guard._models.records import Snapshot
 from guard._redis import targets
 from guard._redis.transport import DEFAULT_TIMEOUT, Transport
-from guard._store import state as stored
 from guard._store.requests import new_id
 from guard._store.tokens import read_token
-from guard.limits import check_seconds, checked_count, checked_labels
+from guard.limits import ID_BYTES, check_seconds, checked_count, checked_labels, checked_text
 
 RunT = TypeVar("RunT", bound=BaseRun[Any])
 OnUnavailable = Literal["raise", "allow"]
@@ -110,20 +109,34 @@ class BaseGuard(Generic[RunT, TurnT]):
 
 
 async def start(
-    self: BaseGuard[RunT, Any], id: str, policy: Policy | None = None, labels: Mapping[str, str] | None = None
+    self: BaseGuard[RunT, Any],
+    id: str,
+    policy: Policy | None = None,
+    labels: Mapping[str, str] | None = None,
+    *,
+    continues: str | None = None,
 ) -> RunT:
-    """Create a run. If it exists, join it and change nothing: the first policy stands."""
+    """Create a run. If it exists, join it and change nothing: the first policy stands.
+
+    A run that `continues` one that has ended takes its checkpoints, and its policy and labels unless given.
+    """
     if not (policy is None or isinstance(policy, Policy)):
         raise TypeError(f"policy must be a Policy, not {type(policy).__name__}")
     run = self.run(id)
-    # `model_copy(update=...)` validates nothing.
-    policy = Policy.model_validate(vars(policy) if policy else {})
-    fields = {
-        "id": run.id,
-        "labels": to_json(checked_labels(labels)).decode(),
-        **stored.policy_fields(policy),
-    }
-    return await self._dispatcher.call(run._request("start", lambda reply: run, id=new_id(), fields=fields))
+    if continues is not None and checked_text("continues", continues, ID_BYTES) == run.id:
+        raise ValueError("a verdict is final, so the run that continues one needs a new id")
+    epoch, checked = new_id(), None if labels is None else checked_labels(labels)
+
+    async def create() -> RunT:
+        await starting.create(run, epoch, policy, checked, continues)
+        return run
+
+    return await self._dispatcher.as_one_call(create)
+
+
+async def sweep(self: BaseGuard[Any, Any]) -> list[str]:
+    """Give each run that is past its time its verdict, and return the ids of those runs."""
+    return await Sweep(self._dispatcher).run()
 
 
 def runs(

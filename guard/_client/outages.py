@@ -102,7 +102,7 @@ class BufferingDispatcher(Dispatcher):
         try:
             return await super()._evaluate(request, call)
         finally:
-            if request.reply:
+            if request.reply and request.run_id:
                 with self._lock:
                     self._last_known(request.run_id).note(request, request.reply)
 

@@ -1,6 +1,8 @@
 """A run, and the calls on it. They are the methods of both `Run` and `AsyncRun`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -10,8 +12,10 @@ from pydantic_core import from_json
 
 from guard._client.attempt import Attempt
 from guard._client.dispatcher import Dispatcher
+from guard._client.index import Entry
 from guard._client.spending import Expense, Tally, amounts
-from guard._client.turn import HOLD_MS, LaneContext, TurnT, lease_milliseconds, read_rules
+from guard._client.turn import HOLD_MS, LaneContext, TurnT, delay_field, milliseconds, read_rules
+from guard._errors import GuardUnavailable
 from guard._models.budgets import BUDGETS
 from guard._models.policy import ToolRule, checked_policy
 from guard._models.records import Event, Outcome, Snapshot, Verdict
@@ -24,6 +28,9 @@ from guard.limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
 T = TypeVar("T")
 
 EXTENDABLE = (*(budget.limit for budget in BUDGETS), "max_waits")
+
+restarted_lanes: ContextVar[set[tuple[str, str]] | None] = ContextVar("turnguard_restarted", default=None)
+"""Within `queues.restarted()`, the runs and lanes that have been given their new context."""
 
 
 class BaseRun(Generic[TurnT]):
@@ -69,7 +76,7 @@ async def begin(
     if number is not None:
         fields["number"] = checked_count("number", number, least=1)
     if lease is not None:
-        fields["lease_ms"] = lease_milliseconds(lease)
+        fields["lease_ms"] = milliseconds("lease", lease)
     if reserve is not None:
         fields.update(reserve=amounts("reserve", reserve), hold_ms=fields.get("lease_ms", HOLD_MS))
     if tools is not None:
@@ -86,6 +93,11 @@ async def begin(
 
     request = self._request("begin", read, **fields)
     request.may_wait = not is_held
+    restarted = restarted_lanes.get()
+    if number is None and restarted is not None and (self.id, lane) not in restarted:
+        with suppress(GuardUnavailable):  # `begin` raises it too, unless the guard allows an outage
+            await steer(self, lane, new_context=True)
+            restarted.add((self.id, lane))
     return await self._dispatcher.call(request)
 
 
@@ -99,10 +111,10 @@ async def charge(self: BaseRun[Any], usage: Usage, key: str | None = None, *, la
     await self._dispatcher.call(request)
 
 
-async def hand_off(self: BaseRun[Any], number: int, *, lane: str = "main") -> None:
-    """Record that the task for the turn after `number` is published. `TurnDone.handed_off` tells of it."""
-    number = checked_count("number", number, least=1)
-    await self._dispatcher.call(self._request("hand_off", nothing, lane=lane, number=number))
+async def hand_off(self: BaseRun[Any], number: int, *, lane: str = "main", delay: float = 0) -> None:
+    """Record that the task for the turn after `number` is published, to run after `delay` seconds."""
+    fields = {"lane": lane, "number": checked_count("number", number, least=1), **delay_field(delay)}
+    await self._dispatcher.call(self._request("hand_off", nothing, **fields))
 
 
 async def steer(self: BaseRun[Any], lane: str = "main", *, new_context: bool = False) -> None:
@@ -118,9 +130,21 @@ async def pause(self: BaseRun[Any], lane: str = "main") -> None:
     await self._change("pause", lane=lane)
 
 
-async def resume(self: BaseRun[Any]) -> None:
-    """Restart the run's clock."""
-    await self._change("resume")
+async def resume(self: BaseRun[Any], lane: str | None = None) -> None:
+    """End the pause of a lane, or of them all. A worker's next sweep publishes a task that was parked."""
+    await wake(self, **({} if lane is None else {"lane": lane}))
+
+
+async def wake(run: BaseRun[Any], **fields: Any) -> Reply:
+    request: Request[Reply] = run._request("resume", lambda reply: reply, id=new_id(), **fields)
+
+    async def resume_and_index() -> Reply:
+        reply = await run._dispatcher.call(request)
+        if "epoch" in reply:  # it has tasks
+            await run._dispatcher.index.add(Entry(reply["epoch"], run.id), 0)
+        return reply
+
+    return await run._dispatcher.as_one_call(resume_and_index)
 
 
 async def extend(self: BaseRun[Any], **limits: float | Decimal | timedelta | str | None) -> None:

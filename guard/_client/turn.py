@@ -207,6 +207,20 @@ async def next(
     return await self._report("next", self._successor, **outcome)
 
 
+async def pause(
+    self: BaseTurn,
+    results: Iterable[ToolResult] = (),
+    *,
+    usage: Usage | None = None,
+    checkpoint: str | None = None,
+) -> bool:
+    """End the turn and pause its lane. Returns false if a resume of a task's lane has come first."""
+    outcome = await self._outcome(results, usage, checkpoint)
+    if not outcome.get("results"):  # asking a person is no failure to make progress
+        outcome.pop("results", None)
+    return await self._report("end", lambda reply: "paused" in reply, pause=True, **outcome)
+
+
 async def finish(
     self: BaseTurn, *, usage: Usage | None = None, checkpoint: str | None = None
 ) -> Verdict | None:
@@ -217,14 +231,18 @@ async def finish(
 async def renew(self: BaseTurn) -> None:
     """Make the lease, and any reservation, last its full term again from now.
 
-    Raises `TurnBusy` if a later attempt has taken the turn, and `TurnDone` if it has ended.
+    Raises `TurnBusy` if a later attempt has taken the turn, or other holds the room of a lapsed
+    reservation; and `TurnDone` if the turn has ended.
     """
     await self._report("renew", nothing, lease_ms=self._lease_ms or 0, hold_ms=self._lease_ms or HOLD_MS)
 
 
-async def release(self: BaseTurn) -> None:
-    """Give up the lease, and any reservation, so that another attempt can begin at once."""
-    await self._report("release", nothing)
+async def release(self: BaseTurn, *, delay: float = 0) -> None:
+    """Give up the lease, and any reservation, so that another attempt can begin at once.
+
+    For a task's lane, `delay` is the countdown of that attempt, during which no sweep publishes it.
+    """
+    await self._report("release", nothing, **delay_field(delay))
 
 
 def read_rules(reply: Reply) -> Rules | None:
@@ -234,9 +252,14 @@ def read_rules(reply: Reply) -> Rules | None:
     return stored_rules(reply["tools"], reply["error_scopes"], reply.get("lane_tools", "{}"))
 
 
-def lease_milliseconds(lease: float) -> int:
-    check_seconds("lease", lease)
-    return max(1, round(lease * 1000))
+def milliseconds(name: str, seconds: float) -> int:
+    check_seconds(name, seconds)
+    return max(1, round(seconds * 1000))
+
+
+def delay_field(delay: float) -> dict[str, int]:
+    check_seconds("delay", delay, may_be_zero=True)
+    return {"delay_ms": milliseconds("delay", delay)} if delay else {}
 
 
 def _completion(reply: Reply) -> Verdict | None:

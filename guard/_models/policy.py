@@ -67,6 +67,7 @@ class Policy(Limits):
     }
     tools: dict[StrictStr, ToolRule] = {}
     max_waits: Count | None = 100
+    on_lane_stuck: Literal["stop_run", "stop_lane"] = "stop_run"
     remind_on_budget: StrictBool = False
     shadow: StrictBool = False
     ttl: Duration = timedelta(hours=24)

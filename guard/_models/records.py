@@ -72,6 +72,8 @@ class EventKind(_OpenEnum):
     PAUSED = auto()
     RESUMED = auto()
     EXTENDED = auto()
+    REPUBLISHED = auto()
+    LANE_STOPPED = auto()
     TERMINATED = auto()
 
 
@@ -131,6 +133,7 @@ class Lane(_Record):
     checkpoint: str | None
     finished: bool
     paused: bool
+    stopped: Reason | None = None
 
 
 class Snapshot(Counters):
@@ -138,6 +141,7 @@ class Snapshot(Counters):
 
     id: str
     epoch: str
+    continues: str | None = None
     policy: Policy
     labels: dict[str, str]
     cache_read_tokens: int

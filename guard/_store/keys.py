@@ -5,10 +5,15 @@ from urllib.parse import quote, unquote
 
 from guard.limits import ID_BYTES, checked_text
 
-PARTS = ("state", "ledger", "turns", "events", "holds")  # in the order of lua/lib/runtime/keys.lua
+# In the order of lua/lib/runtime/keys.lua.
+PARTS = ("state", "ledger", "turns", "events", "holds", "tasks", "due")
 
 # Braces would break the hash tag, and control characters an operator's terminal.
 _ESCAPED = re.compile(r"[%{}\x00-\x1f\x7f-\x9f]")
+
+
+def _escaped(text: str) -> str:
+    return _ESCAPED.sub(lambda match: quote(match[0]), text)
 
 
 class KeySpace:
@@ -24,8 +29,15 @@ class KeySpace:
         """The channel on which the scripts publish warnings and verdicts."""
         return f"{self.prefix}:events"
 
+    @property
+    def index(self) -> bytes:
+        return f"{self.prefix}:index".encode()
+
+    def sweeper(self, name: str) -> bytes:
+        return f"{self.prefix}:sweeper:{_escaped(name)}".encode()
+
     def of(self, run_id: str) -> tuple[bytes, ...]:
-        tag = _ESCAPED.sub(lambda match: quote(match[0]), run_id)
+        tag = _escaped(run_id)
         return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
 
     def pattern(self, part: str) -> str:

@@ -2,23 +2,22 @@
 
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import from_json, to_json
 from xxhash import xxh3_64_hexdigest
 
-from guard._errors import GuardError, RunNotFound, RunStopped, TurnBusy, TurnDone
+from guard._errors import GuardError, LaneStopped, RunNotFound, RunStopped, TurnBusy, TurnDone
 from guard._models.records import Event
 from guard._store import state as stored
-from guard._store.keys import PARTS
 from guard._store.scripts import script
 
 T = TypeVar("T")
 Reply = dict[str, Any]
-
-_KEY_COUNT = b"%d" % len(PARTS)
+Ask = Callable[..., Awaitable[Reply]]
+"""Calls a script by its name, with these keys and fields."""
 
 
 def new_id() -> str:
@@ -66,7 +65,7 @@ class Request(Generic[T]):
     ) -> None:
         self.name, self.run_id, self.keys, self.fields, self.read = name, run_id, keys, fields, read
         self.script = script(name)
-        self.lane: str = fields["lane"]
+        self.lane: str = fields.get("lane", "main")
         self.body = to_json(fields)
         self.events: list[Event] = []
 
@@ -76,7 +75,7 @@ class Request(Generic[T]):
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
         head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
-        return (*head, _KEY_COUNT, *self.keys, self.body)
+        return (*head, len(self.keys), *self.keys, self.body)
 
     def decode(self, raw: bytes) -> Reply:
         """Read a reply, and keep the events that it brings: a resend's reply will have none."""
@@ -93,12 +92,14 @@ class Request(Generic[T]):
                 return self.read(reply)
             case "stopped":
                 raise RunStopped(self.run_id, stored.verdict(reply["state"]))
+            case "lane_stopped":
+                raise LaneStopped(self.run_id, self.lane, reply["reason"])
             case "not_found":
                 raise RunNotFound(self.run_id)
             case "busy":
                 raise TurnBusy(self.run_id, self.lane, reply["number"], reply["retry_after_ms"] / 1000)
             case "done":
-                facts = reply.get("checkpoint"), "finished" in reply, reply["handed_off"]
+                facts = reply.get("checkpoint"), "finished" in reply, reply["handed_off"], "paused" in reply
                 raise TurnDone(self.run_id, self.lane, reply["number"], *facts)
             case "refused":
                 raise ValueError(reply["message"])

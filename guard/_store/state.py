@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 
 from guard._models.budgets import BUDGETS, Unit
 from guard._models.policy import Policy, tool_rules
-from guard._models.records import Event, Verdict
+from guard._models.records import Event, Snapshot, Verdict
 from guard._models.usage import NANODOLLARS, nanodollars
 
 Fields = Mapping[str, str]
@@ -46,6 +46,15 @@ def policy_field(name: str, value: Any) -> str:
     elif _UNITS.get(name) is Unit.DOLLARS:
         value = nanodollars(value)
     return to_json(value).decode()
+
+
+def continuation_fields(old: Snapshot) -> dict[str, str]:
+    """Return what a new run takes over from the one that it continues."""
+    fields = {"continues": old.id}
+    for name, lane in old.lanes.items():
+        if lane.checkpoint is not None:
+            fields |= {f"lane:{name}": '{"turn":0}', f"checkpoint:{name}": lane.checkpoint}
+    return fields
 
 
 def policy(state: Fields) -> Policy:

@@ -69,6 +69,7 @@ class Summary:
             {
                 "id": self.id,
                 "epoch": state.get("epoch", ""),
+                "continues": state.get("continues"),
                 "policy": self.policy,
                 "labels": self.labels,
                 **stored.counters(state),
@@ -100,4 +101,5 @@ def _lane(state: stored.Fields, name: str, paused: bool) -> dict[str, Any]:
         "checkpoint": state.get(f"checkpoint:{name}"),
         "finished": "finished" in record,
         "paused": paused,
+        "stopped": record.get("stopped"),
     }

@@ -2,7 +2,7 @@
 
 import click
 
-from guard.cli import _control, _doctor, _list, _replay, _show, _timeline, _top
+from guard.cli import _control, _doctor, _list, _replay, _show, _sweep, _timeline, _top
 from guard.cli._session import group_options
 
 
@@ -37,6 +37,7 @@ for _command in (
     _control.resume,
     _control.extend,
     _control.steer,
+    _sweep.sweep,
     _doctor.doctor,
     _replay.replay,
 ):

@@ -127,15 +127,19 @@ def pause(session: Session, run_id: str, lane: str) -> None:
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
+@click.option("--lane", help="Only this lane. [default: all]")
 @as_operator
-def resume(session: Session, run_id: str) -> None:
-    """Restart a paused run's clock.
+def resume(session: Session, run_id: str, lane: str | None) -> None:
+    """Restart a paused run's clock, and have the workers go on with a task that waits for approval.
 
     \b
     Example:
       turnguard resume ticket-42
     """
-    _change(session, run_id, Run.resume, "Its clock is running.")
+    if lane is not None:
+        _check_lane(session, run_id, lane)
+    done = "Its clock is running." if lane is None else f"Lane {lane} is resumed."
+    _change(session, run_id, lambda run: run.resume(lane), done)
 
 
 @click.command()

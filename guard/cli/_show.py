@@ -52,6 +52,7 @@ def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[Renderabl
     facts = [
         ("started", clock(snapshot.started_at)),
         ("last write", last_write),
+        ("continues", snapshot.continues or ""),
         ("labels", pairs(snapshot.labels)),
         ("tokens", _token_shares(snapshot)),
     ]
@@ -60,7 +61,9 @@ def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[Renderabl
     yield from _section("Lanes", list(_lanes(snapshot)))
     yield from _section("Repeats most", _repeats(run))
     yield from _section("Policy (* not the default)", [[_policy(snapshot.policy)]])
-    ttls = admin.keys(run).items()
+    ttls = [
+        (key, ttl) for key, ttl in admin.keys(run).items() if not key.endswith(":tasks")
+    ]  # users' arguments
     yield from _section(
         "Keys", [(key, "no TTL" if ttl is None else f"TTL {duration(ttl)}") for key, ttl in ttls]
     )
@@ -127,6 +130,7 @@ def _lanes(run: Snapshot) -> Iterator[Row]:
             f"warned of {' and '.join(lane.warnings)}": lane.warnings,
             "paused": lane.paused,
             "finished": lane.finished,
+            f"stopped for {lane.stopped}": lane.stopped,
         }
         yield name, f"turn {lane.turn:,}", ", ".join(note for note in notes if notes[note]) or "no streaks"
     if len(run.lanes) > MOST_LANES:

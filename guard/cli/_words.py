@@ -69,6 +69,8 @@ def happening(event: Event) -> str:
         return f"{outcome}: {details['note']}" if details.get("note") else outcome
     if event.kind == EventKind.EXTENDED:
         return pairs(details)
+    if event.kind == EventKind.REPUBLISHED:
+        return f"its message was lost, or is late (x{details['count']})"
     if "percent" in details:
         return f"{event.reason} at {details['percent']}%"
     if "budget" in details:

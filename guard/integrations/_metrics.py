@@ -17,6 +17,9 @@ ENDED = Metric("runs_ended", "Runs that got their verdict.", ("outcome", "reason
 SHADOW_STOPS = Metric("shadow_stops", "Ended runs that shadow mode had let go on.", ("reason",))
 WARNINGS = Metric("warnings", "Budget and stall warnings.", ("reason",))
 ADVICE = Metric("advice", "Items of advice handed to turns.", ("kind",))
+LANES_STOPPED = Metric("lanes_stopped", "Lanes that a stall ended alone.", ("reason",))
+SWEPT = Metric("runs_swept", "Runs that got their verdict from a sweep.")
+REPUBLISHED = Metric("republished", "Messages that a sweep had to publish again.")
 SPENT = {
     "turns": Metric("ended_run_turns", "Turns of ended runs, at their verdict.", ("outcome",)),
     "tokens": Metric("ended_run_tokens", "Tokens of ended runs, at their verdict.", ("outcome",)),
@@ -24,7 +27,19 @@ SPENT = {
 }
 TOKENS = Metric("tokens", "Tokens, as they are charged.", ("model",))
 DOLLARS = Metric("dollars", "Dollars, as they are charged.", ("model",))
-METRICS = (STARTED, ENDED, SHADOW_STOPS, WARNINGS, ADVICE, TOKENS, DOLLARS, *SPENT.values())
+METRICS = (
+    STARTED,
+    ENDED,
+    SHADOW_STOPS,
+    WARNINGS,
+    ADVICE,
+    LANES_STOPPED,
+    SWEPT,
+    REPUBLISHED,
+    TOKENS,
+    DOLLARS,
+    *SPENT.values(),
+)
 
 
 def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
@@ -60,7 +75,13 @@ def _counts(event: Event) -> Iterator[tuple[Metric, tuple[str, ...], float]]:
             yield WARNINGS, (reason,), 1
         case EventKind.ADVICE:
             yield ADVICE, (reason,), 1
+        case EventKind.LANE_STOPPED:
+            yield LANES_STOPPED, (reason,), 1
+        case EventKind.REPUBLISHED:
+            yield REPUBLISHED, (), 1
         case EventKind.TERMINATED:
+            if event.details.get("swept"):
+                yield SWEPT, (), 1
             outcome = event.details["outcome"]
             yield ENDED, (outcome, reason), 1
             for figure, metric in SPENT.items():

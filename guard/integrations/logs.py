@@ -6,11 +6,13 @@ from guard import Event, EventKind, Outcome
 
 log = logging.getLogger("guard.events")
 
+_TROUBLE = (EventKind.WARNING, EventKind.REPUBLISHED, EventKind.LANE_STOPPED)
+
 
 def log_event(event: Event) -> None:
     """Warnings and stops are logged at WARNING, the rest at INFO. `record.turnguard` has the whole event."""
     outcome = event.details.get("outcome")
-    is_trouble = event.kind == EventKind.WARNING or outcome not in (None, Outcome.COMPLETED)
+    is_trouble = event.kind in _TROUBLE or outcome not in (None, Outcome.COMPLETED)
     what = " ".join(filter(None, (event.kind, outcome, event.reason)))
     log.log(
         logging.WARNING if is_trouble else logging.INFO,

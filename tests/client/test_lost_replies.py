@@ -119,5 +119,6 @@ def test_each_call_is_one_round_trip_and_carries_no_arguments_or_output(server, 
             turn = guard.start(id).begin()
             turn.charge(Usage(1))
             turn.next([ToolResult("read", {"path": "PRIVATE"}, "PRIVATE")]).finish()
-        assert len(proxy.sent) == 5
+        assert len([command for command in proxy.sent if b"guard:index" not in command]) == 5
+        assert len(proxy.sent) == 7  # a run enters the index as it starts, and leaves it as it ends
         assert b"PRIVATE" not in b"".join(proxy.sent)

@@ -4,7 +4,7 @@ import pytest
 
 from guard import GuardError, Policy, ToolResult, Usage
 from tests.support.docs import ROOT, blocks
-from tests.support.servers import dump, keys_without_ttl
+from tests.support.servers import dump, keys_without_ttl, wait_until
 from tests.support.turns import failure, fresh
 
 [RECIPE] = map(str.split, blocks(ROOT / "docs/deployment.md", "redis"))
@@ -38,6 +38,8 @@ def test_the_documented_user_can_make_every_call(deploy, kind, connect, name):
     run.hand_off(1)
     run.pause()
     run.resume()
+    guard.start(f"{name}-late", Policy(max_wall_time=0.001))
+    wait_until(lambda: f"{name}-late" in guard.sweep(), "a sweep")
     run.steer()
     run.extend(max_turns=1000)
     assert run.begin().next([fresh()]).finish() == run.stop()
@@ -54,19 +56,33 @@ def test_the_documented_user_is_kept_to_the_prefix(deploy, connect):
 
 def test_the_recipe_has_every_command_of_the_scripts():
     scripts = "".join(path.read_text() for path in (ROOT / "lua").rglob("*.lua"))
-    commands = set(re.findall(r"(?:call\(|\{)\s*'([A-Z]+)'", scripts))
+    commands = set(re.findall(r"(?:call\(|stage\(|\{)\s*'([A-Z]+)'", scripts))
     assert {"HMGET", "HSET", "ZADD"} < commands
     assert {f"+{command.lower()}" for command in commands} <= set(RECIPE)
 
 
-@pytest.mark.parametrize(
-    "command", ["hset", "hdel", "del", "pexpire", "rpush", "ltrim", "zadd", "zrem", "info", "time"]
-)
+@pytest.mark.parametrize("command", ["hset", "hdel", "del", "pexpire", "rpush", "zadd", "zrem", "time"])
 def test_a_missing_permission_leaves_nothing_behind(deploy, connect, command):
     deployment = deploy("server")
     guard = connect(as_user(deployment, f"-{command}") + "/2")
     refused("lacks a permission", guard.start, "r")
     assert deployment.primary.client(db=2).keys() == []
+
+
+@pytest.mark.parametrize("command", ["hset", "hdel", "hget", "pexpire", "rpush", "zadd", "zrem"])
+def test_a_worker_that_lacks_a_permission_writes_nothing(deploy, connect, name, command):
+    deployment = deploy("server")
+    run = connect(deployment.url).start(name, Policy(max_tokens=10, ledger_size=1))
+    token = run.begin().end([fresh()]) or run.begin(reserve=Usage(10)).token
+    turn = connect(as_user(deployment, f"-{command}")).turn(token)
+    with deployment.primary.client(decode_responses=True) as client:
+        before = dump(client)
+        # It earns a warning and moves a hold.
+        refused("lacks a permission", turn.charge, Usage(9))
+        assert dump(client) == before
+    as_user(deployment)
+    turn.next([fresh()])
+    assert run.snapshot().tokens == 9
 
 
 @pytest.mark.parametrize("login", [":wrong-word@", "nobody:wrong-word@", ""])

@@ -12,7 +12,7 @@ def minutes(run):
 
 
 def days_to_live(store):
-    return {round(store.ttl(key) / DAY) for key in store.scan_iter()}
+    return {round(store.ttl(key) / DAY) for key in store.scan_iter("guard:{*")}
 
 
 def test_paused_time_is_not_counted(guard, store):

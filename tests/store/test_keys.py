@@ -18,14 +18,14 @@ def test_state_explains_itself(guard, store):
     expected = {"format": "2", "max_turns": "60", "turns": "1", "tokens": "5", "verdict": "cancelled"}
     assert expected.items() <= store.hgetall(STATE).items()
     assert store.type("guard:{r}:ledger") == "hash"
-    assert all(key.startswith("guard:{r}:") for key in store.scan_iter())
+    assert all(key.startswith("guard:{r}:") for key in store.scan_iter("guard:{*"))
 
 
 def test_any_text_is_an_id_of_its_own_with_keys_in_one_slot(guard, store):
     for tokens, id in enumerate(ODD_IDS):
-        before = set(store.keys())
+        before = set(store.keys("guard:{*"))
         guard.start(id).begin().end([read()], usage=Usage(tokens))
-        assert len({key_slot(key.encode()) for key in set(store.keys()) - before}) == 1
+        assert len({key_slot(key.encode()) for key in set(store.keys("guard:{*")) - before}) == 1
     assert {run.id: run.tokens for run in guard.runs()} == {id: n for n, id in enumerate(ODD_IDS)}
 
 
@@ -42,12 +42,12 @@ def test_only_start_creates_a_run(guard, store):
     for call in (run.begin, run.steer, run.pause, run.resume, run.stop, run.fail, run.snapshot, run.events):
         with pytest.raises(RunNotFound):
             call()
-    assert store.keys() == []
+    assert store.keys("guard:{*") == []
 
 
 def test_a_run_expires_whole(guard, store):
     start(guard, ttl=0.05)
-    wait_until(lambda: not store.keys(), "the run to expire")
+    wait_until(lambda: not store.keys("guard:{*"), "the run to expire")
     with pytest.raises(RunNotFound):
         guard.run("r").begin()
 
@@ -55,12 +55,12 @@ def test_a_run_expires_whole(guard, store):
 def test_a_write_renews_every_ttl_and_a_read_none(guard, store):
     run = start(guard, ttl=5000)
     turn = run.begin().next([read()])
-    for key in store.scan_iter():
+    for key in store.scan_iter("guard:{*"):
         store.expire(key, 100)
     run.snapshot(), run.events(), list(guard.runs())
-    assert max(map(store.ttl, store.keys())) <= 100
+    assert max(map(store.ttl, store.keys("guard:{*"))) <= 100
     turn.charge(Usage(1))
-    assert all(4900 < store.ttl(key) <= 5000 for key in store.scan_iter())
+    assert all(4900 < store.ttl(key) <= 5000 for key in store.scan_iter("guard:{*"))
 
 
 def test_a_new_run_clears_leftovers_and_refuses_turns_of_the_earlier_one(guard, store):

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
-from guard import Guard, Policy, ToolRule, Usage
+from guard import Guard, LaneStopped, Policy, ToolRule, Usage, queues
 from tests.support.deployments import Replicated
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump
-from tests.support.turns import failure, fresh, read, stopped
+from tests.support.turns import failure, fresh, play, read, stopped
 
 PAGE = ROOT / "docs/keys.md"
 
@@ -42,6 +42,13 @@ def write_everything(guard, look):
     run.begin(lane="failing")
     look(stopped(run.begin))
     look(guard.start("cancelled").stop("a note"))
+    driven = guard.start("driven", Policy(on_lane_stuck="stop_lane", max_tokens=10), continues="cancelled")
+    queues.register(driven, "main", "agent", "arguments", 60)
+    driven.begin().next(usage=Usage(4)).pause(usage=Usage(1))
+    driven.resume()
+    with pytest.raises(LaneStopped):
+        play(driven, [failure()] * 3, "sub")
+    look(driven)
     look(guard.start("shadow", Policy(max_turns=1, shadow=True)).begin().next())
 
 
@@ -50,6 +57,8 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
 
     def look(_):
         for key, content in dump(client).items():
+            if key == "guard:index":
+                continue
             part = key.rpartition(":")[2]
             keys.add(f"`{part}` ({client.type(key).replace('zset', 'sorted set')})")
             if part == "state":

@@ -198,7 +198,9 @@ def test_a_resend_at_any_later_point_changes_nothing(guard, store, for_all, sent
         for _ in range(30):
             fleet.step()
             # A refused begin is decided afresh.
-            settled = [(request, first) for request, first in sent if first["status"] != "busy"]
+            settled = [
+                (request, first) for request, first in sent if request.run_id and first["status"] != "busy"
+            ]
             resend(*random.choice(settled), has_verdict=bool(fleet.verdicts))
 
     for_all(check, 40, policy=policies, random=st.randoms(use_true_random=True))

@@ -110,3 +110,17 @@ def test_a_billionth_of_a_dollar_is_kept_beside_the_largest_sums(guard, store):
     for cost in [10_000] * 20 + [1e-9]:
         turn.charge(Usage(cost=cost))
     assert store.hget("guard:{r}:state", "cost_nanodollars") == "200000000000001"
+
+
+def test_renew_takes_a_lapsed_hold_again_only_if_there_is_room(guard, store):
+    run = start(guard, max_tokens=1000)
+    slow = run.begin(lane="slow", lease=60, reserve=Usage(1000))
+    store.zadd("guard:{r}:holds", dict.fromkeys(store.zrange("guard:{r}:holds", 0, -1), 1))
+    other = run.begin(reserve=Usage(1000))
+    with pytest.raises(TurnBusy):
+        slow.renew()
+    other.release()
+    slow.renew()
+    assert store.hget("guard:{r}:state", "held_tokens") == "1000"
+    with pytest.raises(TurnBusy):
+        run.begin(lane="third", reserve=Usage(1))

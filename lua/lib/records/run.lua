@@ -20,29 +20,38 @@ local function budgets_in_play(request, state)
   return in_play
 end
 
+-- A lane's record has its highest turn, streaks, warnings, waiting advice and task. What is zero is left out.
+local function decode_lane(text)
+  local lane = text and cjson.decode(text) or {}
+  lane.turn = lane.turn or 0
+  return lane
+end
+
+local function save_lane(run)
+  local lane = run.lane
+  if lane.turn > 0 or lane.advice or lane.task then run.state['lane:' .. run.request.lane] = cjson.encode(lane) end
+end
+
 -- Returns the run, whether it exists or not; or else nil and the reply, if its format is newer than ours.
 local function open()
   local request = requests.read()
   local format, epoch, verdict, lane, checkpoint = unpack(redis.call('HMGET', keys.state,
     'format', 'epoch', 'verdict', 'lane:' .. request.lane, 'checkpoint:' .. request.lane))
-  if format and (tonumber(format) or math.huge) > FORMAT then
-    return nil, cjson.encode({ status = 'newer_format', format = format })
-  end
+  local version = format and (tonumber(format) or math.huge)
+  if version and version > FORMAT then return nil, cjson.encode({ status = 'newer_format', format = format }) end
 
   local state, now = states.load(), clock.now()
-  lane = lane and cjson.decode(lane) or {}
-  lane.turn = lane.turn or 0
   return {
     request = request,
     now = now,
-    exists = format ~= false,
+    format = version, -- false if there is no such run
     epoch = epoch,
     verdict = verdict,
     elapsed_ms = clock.elapsed(state, now),
     state = state,
     budgets = budgets_in_play(request, state),
-    -- The request's lane: its highest turn, streaks, warnings and waiting advice. What is zero is left out.
-    lane = lane,
+    -- The request's lane.
+    lane = decode_lane(lane),
     checkpoint = checkpoint,
     -- Where this call's events and verdict happen.
     named_lane = not request.whole_run and request.lane or nil,
@@ -58,28 +67,61 @@ end
 -- Returns the run that the request names; or else nil and the reply that refuses the request.
 local function load()
   local run, refusal = open()
-  if run and not requests.is_for_run(run.request, run.exists, run.epoch) then return nil, requests.NOT_FOUND end
+  if run and not requests.is_for_run(run.request, run.format, run.epoch) then return nil, requests.NOT_FOUND end
   return run, refusal
 end
 
-local function save(run)
-  local state, lane = run.state, run.lane
-  if lane.turn > 0 or lane.advice then state['lane:' .. run.request.lane] = cjson.encode(lane) end
-  state.last_seen_ms, state.last_worker = run.now, run.request.worker
-  writes.apply(keys.state, state)
-  local ttl = writes.as_text(math.max(state.ttl_ms, state.paused_at_ms and PAUSED_TTL_MS or 0))
-  for _, key in pairs(keys) do
-    redis.call('PEXPIRE', key, ttl)
+-- Returns what `visit(run)` does, with the run as a request for the lane `name` would have loaded it.
+local function in_lane(run, name, visit)
+  local request = run.request
+  local own_name, own_lane, named_lane = request.lane, run.lane, run.named_lane
+  if name ~= own_name then run.lane = decode_lane(states.text(run.state, 'lane:' .. name)) end
+  request.lane, run.named_lane = name, name
+  local result = visit(run)
+  save_lane(run)
+  request.lane, run.lane, run.named_lane = own_name, own_lane, named_lane
+  return result
+end
+
+-- How long the run's keys have left, as of its last sign of life.
+local function time_to_live(run)
+  local state = run.state
+  local ttl_ms = state.paused_at_ms and math.max(state.ttl_ms, PAUSED_TTL_MS) or state.ttl_ms
+  return math.max(1, (state.last_seen_ms or run.now) + ttl_ms - run.now)
+end
+
+local function renew_keys(run)
+  local ttl = writes.as_text(time_to_live(run))
+  redis.call('PEXPIRE', keys.state, ttl)
+  redis.call('PEXPIRE', keys.ledger, ttl)
+  redis.call('PEXPIRE', keys.turns, ttl)
+  redis.call('PEXPIRE', keys.events, ttl)
+  if run.state.held_tokens then redis.call('PEXPIRE', keys.holds, ttl) end
+  if run.state.has_tasks then
+    redis.call('PEXPIRE', keys.tasks, ttl)
+    redis.call('PEXPIRE', keys.due, ttl)
   end
+end
+
+local function save(run)
+  local state, task = run.state, run.lane.task
+  -- A sweep is no sign of life, or it would keep an abandoned run for ever.
+  if run.verdict or not run.request.is_sweep then
+    state.last_seen_ms, state.last_worker = run.now, run.request.worker
+    if task and task.heard_at_ms and run.named_lane then task.heard_at_ms = run.now end
+  end
+  save_lane(run)
+  writes.apply(keys.state, state)
+  renew_keys(run)
 end
 
 -- Makes the call's writes, if it has any, and returns its reply, which is `ok` unless one is given.
 local function commit(run, reply)
-  turns.save(run)
-  if next(run.state) or writes.any() then save(run) end
   reply = reply or { status = 'ok' }
   reply.duplicates = run.duplicates
   if #run.events > 0 or run.request.wants_labels then reply.labels = states.text(run.state, 'labels') or '{}' end
+  turns.save(run)
+  if next(run.state) or writes.any() then save(run) end
   if #run.events > 0 then
     reply.events = run.events
     require('records.events').publish(run, reply.labels)
@@ -87,4 +129,4 @@ local function commit(run, reply)
   return cjson.encode(reply)
 end
 
-return { FORMAT = FORMAT, open = open, load = load, commit = commit }
+return { FORMAT = FORMAT, open = open, load = load, in_lane = in_lane, time_to_live = time_to_live, commit = commit }

@@ -1,8 +1,10 @@
 -- A verdict is the field `verdict` of `state`, with its facts in `verdict_FACT`. A shadow verdict has the same form.
 local BUDGETS = require('records.budgets')
 local events = require('records.events')
+local keys = require('runtime.keys')
 local replicas = require('runtime.replicas')
 local states = require('records.state')
+local writes = require('runtime.writes')
 
 -- False stands for nothing to record.
 local function facts(run, reason)
@@ -28,9 +30,11 @@ local function write(run, outcome, reason)
   local state = run.state
   write_fields(run, 'verdict', outcome, reason)
   if replicas.attached() then state.verdict_unconfirmed = 1 end
+  if state.has_tasks then writes.stage('DEL', keys.tasks, keys.due) end
   events.record(run, 'terminated', reason, {
     outcome = outcome,
     note = run.request.note,
+    swept = run.request.is_sweep,
     turns = state.verdict_turns,
     tokens = state.verdict_tokens,
     cost = state.verdict_cost_nanodollars / 1e9,

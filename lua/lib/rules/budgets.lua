@@ -39,6 +39,20 @@ local function require_price(run, charged)
   if charged.unpriced and run.state.max_cost_nanodollars then verdict.stop(run, 'failed', 'unpriced') end
 end
 
+-- Whether the turn that is beginning is the last that the budgets allow. It is also if what is left would not pay
+-- for two like the lane's previous one, so that there is time to ask for an answer.
+local function is_last_turn(run, previous)
+  for i = 1, #run.budgets do
+    local budget = run.budgets[i]
+    local per_turn = previous and previous[budget.reason]
+    local needed = budget.reason == 'turns' and 1 or per_turn and 2 * per_turn
+    if needed then
+      local used, limit = gauge(run, budget)
+      if limit and limit - used < needed then return run.state.shadow ~= 1 end
+    end
+  end
+end
+
 local function warn(run)
   local warn_at = run.state.warn_at
   if run.verdict or not warn_at then return end
@@ -61,5 +75,5 @@ end
 
 return {
   gauge = gauge, enforce = enforce, include_attempts = include_attempts, require_room = require_room,
-  require_price = require_price, warn = warn, rearm = rearm,
+  require_price = require_price, is_last_turn = is_last_turn, warn = warn, rearm = rearm,
 }

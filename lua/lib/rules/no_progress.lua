@@ -33,6 +33,9 @@ local function judge(run, turn, findings)
   local lane, state, results = run.lane, run.state, run.request.results
   local is_supervising = note_supervision(run, findings.has_progress)
   if findings.has_progress then return reset(run) end
+  -- While a task drives another lane, `main` may wait for as long as the budgets allow.
+  local awaits_task = run.request.lane == 'main' and state.has_tasks and require('records.tasks').any_other(run)
+  if awaits_task and is_wait(results, true) then return end
   if is_wait(results, is_supervising) then
     lane.waits = (lane.waits or 0) + 1
     if not state.max_waits or lane.waits <= state.max_waits then return end
@@ -40,7 +43,7 @@ local function judge(run, turn, findings)
   lane.no_progress = (lane.no_progress or 0) + 1
   local latest = results[#results]
   local finding = { kind = 'no_progress', tool = latest and latest.tool, count = lane.no_progress }
-  return require('rules.stalls').judge(run, turn, finding, state.no_progress_warn, state.no_progress_stop)
+  return require('rules.stalls').judge(run, turn, finding)
 end
 
 return { judge = judge, reset = reset }

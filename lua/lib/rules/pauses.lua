@@ -28,7 +28,7 @@ local function resume(run)
   events.record(run, 'resumed')
 end
 
--- A new turn shows that the request's lane waits no longer.
+-- The request's lane waits no longer.
 local function resume_lane(run)
   local lanes = waiting_lanes(run)
   if not lanes[run.request.lane] then return end
@@ -36,4 +36,7 @@ local function resume_lane(run)
   if next(lanes) then run.state.paused_lanes = cjson.encode(lanes) else resume(run) end
 end
 
-return { pause = pause, restart_clock = restart_clock, resume = resume, resume_lane = resume_lane }
+return {
+  waiting_lanes = waiting_lanes, pause = pause, restart_clock = restart_clock, resume = resume,
+  resume_lane = resume_lane,
+}

@@ -33,7 +33,7 @@ local function judge(run, turn)
   local due = {}
   for _, rule in ipairs(STALL_RULES) do
     due[#due + 1] = rule.judge(run, turn, findings)
-    if run.verdict then return end -- a call that stops the run gives no warning
+    if run.verdict or run.lane.stopped then return end -- a call that stops the lane gives no warning
   end
   for _, finding in ipairs(due) do
     require('rules.stalls').warn(run, finding)

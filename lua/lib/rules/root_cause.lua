@@ -14,7 +14,7 @@ local function strike(run, turn, failures)
   end
   run.lane.strikes = strikes
   local finding = { kind = 'repeated_root_cause', tool = worst.tool, error = worst.error, count = strikes[worst.cause] }
-  return require('rules.stalls').judge(run, turn, finding, run.state.root_cause_warn, run.state.root_cause_stop)
+  return require('rules.stalls').judge(run, turn, finding)
 end
 
 -- A success with new evidence clears the strikes, and failures without one add to them.

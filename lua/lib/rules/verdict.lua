@@ -22,4 +22,14 @@ local function reply(run, status)
   if run.verdict then return { status = status or 'stopped', state = require('records.verdicts').read(run) } end
 end
 
-return { declare = declare, stop = stop, reply = reply }
+-- Whether no more turns can be taken in the request's lane.
+local function is_over(run)
+  return run.verdict or run.named_lane and run.lane.stopped
+end
+
+-- The reply that says so, or nil.
+local function refusal(run)
+  if is_over(run) then return reply(run) or { status = 'lane_stopped', reason = run.lane.stopped } end
+end
+
+return { declare = declare, stop = stop, reply = reply, is_over = is_over, refusal = refusal }

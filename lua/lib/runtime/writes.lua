@@ -1,4 +1,4 @@
--- Scripts don't roll back, so a call stages its writes and makes them all once it has decided.
+-- Scripts don't roll back, so a call stages its writes, and makes them all once it has decided and knows that it may.
 local MOST_WORDS = 1000 -- unpack() fails at 8,000 values
 local LARGEST_EXACT = 2 ^ 53
 
@@ -31,6 +31,20 @@ local function any()
   return #commands > 0 or next(hashes) ~= nil
 end
 
+local function require_permission(name, ...)
+  if not redis.acl_check_cmd(name, ...) then error('NOPERM this user has no permissions to run ' .. name, 0) end
+end
+
+-- Fails unless the user may make the staged writes, and set TTLs. HSET needs no check, as it comes first.
+local function check_permissions()
+  if not redis.acl_check_cmd then return require('runtime.rehearsal').try(commands) end
+  require_permission('HDEL', KEYS[1], '')
+  require_permission('PEXPIRE', KEYS[1], '1')
+  for i = 1, #commands do
+    require_permission(unpack(commands[i]))
+  end
+end
+
 local function write_hash(key, fields)
   local count = 0
   for field, value in pairs(fields) do
@@ -47,10 +61,11 @@ local function write_hash(key, fields)
   if count > 0 then redis.call('HSET', key, unpack(words, 1, count)) end
 end
 
--- Makes the staged writes, after those to `fields` of the hash `key`. A full Redis refuses a script only at its
--- first write, and only if that write can take more memory, as this one can.
+-- Makes the staged writes, after any to `fields` of the hash `key`. Hashes come first: a full Redis refuses a
+-- script only at its first write, and only if that write can take more memory.
 local function apply(key, fields)
-  write_hash(key, fields)
+  check_permissions()
+  if key then write_hash(key, fields) end
   for other_key, other_fields in pairs(hashes) do
     write_hash(other_key, other_fields)
   end

@@ -36,14 +36,23 @@ local function count_turn(run, turn)
   if run.state.paused_at_ms then require('rules.pauses').resume_lane(run) end
 end
 
+-- A last turn keeps what the previous one spent, so that its later attempts are told the same.
+local function note_if_last(run, turn, attempt)
+  local notes, previous = turn.notes, turn.notes.previous
+  if attempt.number == 1 then previous, run.lane.spent = run.lane.spent, nil end
+  local is_last = budgets.is_last_turn(run, previous)
+  if is_last or notes.last then notes.last, notes.previous = is_last or nil, previous end
+end
+
 local function begin_attempt(run, turn)
-  local request, state, notes = run.request, run.state, turn.notes
+  local request, lane, notes = run.request, run.lane, turn.notes
   local attempt = turns.add_attempt(turn, request.id)
   turn.changed = true
   if attempt.number == 1 then count_turn(run, turn) else notes.lease = nil end
   budgets.warn(run)
   if attempt.number == 1 and run.lane.advice then notes.advice = require('rules.advice').deliver(run) end
-  notes.last = (state.turns or 0) >= state.max_turns and state.shadow ~= 1 or nil
+  note_if_last(run, turn, attempt)
+  if lane.task then require('turns.messages').note_attempt(run, attempt) end
   if run.checkpoint then notes.resumes_from = run.checkpoint end
   if request.reserve then require('turns.holds').take(run, turn, request.reserve, request.hold_ms) end
   if request.lease_ms then require('turns.leases').grant(run, turn, request.lease_ms, 0) end
@@ -54,7 +63,7 @@ end
 local function admit(run, number)
   local turn = number and turns.open(run, number) or turns.create(run, run.lane.turn + 1)
   run.turn_number = turn.number
-  return verdict.reply(run)
+  return verdict.refusal(run)
     or reply_without_attempt(run, turn)
     or reply_without_room(run, turn)
     or begin_attempt(run, turn)

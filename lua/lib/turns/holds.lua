@@ -54,7 +54,7 @@ local function wait_for_room(run, reserve)
   if not is_crowded_out(run, reserve) or run.state.shadow == 1 then return nil end
   local after_now = '(' .. writes.as_text(run.now)
   local _, first_lapse = unpack(redis.call('ZRANGEBYSCORE', keys.holds, after_now, '+inf', 'WITHSCORES', 'LIMIT', 0, 1))
-  return math.min(first_lapse - run.now, LOOK_AGAIN_MS)
+  return math.min(first_lapse and first_lapse - run.now or math.huge, LOOK_AGAIN_MS)
 end
 
 local function take(run, turn, reserve, hold_ms)
@@ -65,7 +65,8 @@ local function take(run, turn, reserve, hold_ms)
   add(run, turn, reserve, run.now + hold_ms)
 end
 
--- Cuts the attempt's live hold by what its report has charged. `hold_ms` gives it a new term, and 0 ends it.
+-- Cuts the attempt's hold by what its report has charged. `hold_ms` gives it a new term, and 0 ends it.
+-- A hold that has lapsed is taken again for a new term, if there is room.
 local function draw(run, report, hold_ms)
   local turn = report.turn
   local reserved = turn.notes.reserved[run.request.id]
@@ -75,9 +76,14 @@ local function draw(run, report, hold_ms)
     reserved[unit] = math.max(0, reserved[unit] - amount)
   end
   local until_ms = tonumber(redis.call('ZSCORE', keys.holds, hold))
-  if not until_ms then return end
-  drop(run, hold)
-  if hold_ms ~= 0 and until_ms > run.now then add(run, turn, reserved, hold_ms and run.now + hold_ms or until_ms) end
+  local is_live = until_ms and until_ms > run.now
+  if not is_live and hold_ms and hold_ms > 0 then
+    report.crowded_out_ms = wait_for_room(run, reserved) -- which drops the lapsed hold
+    if not report.crowded_out_ms then add(run, turn, reserved, run.now + hold_ms) end
+  elseif until_ms then
+    drop(run, hold)
+    if is_live and hold_ms ~= 0 then add(run, turn, reserved, hold_ms and run.now + hold_ms or until_ms) end
+  end
 end
 
 return { wait_for_room = wait_for_room, take = take, draw = draw }

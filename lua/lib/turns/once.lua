@@ -6,7 +6,7 @@ local verdict = require('rules.verdict')
 -- Calls `change(run)`, which may refuse. Returns the refusal, if there is one.
 local function apply(run, change)
   if receipts.recall(run) then return nil end
-  local refusal = verdict.reply(run) or change(run)
+  local refusal = verdict.refusal(run) or change(run)
   if refusal then return refusal end
   budgets.enforce(run)
   if run.verdict then return verdict.reply(run) end

@@ -13,6 +13,7 @@ local function done(run, turn)
   local notes = turn.notes
   return {
     status = 'done', number = turn.number, checkpoint = notes.checkpoint or notes.resumes_from,
+    paused = run.lane.task and run.lane.task.parked == 'pause' and run.lane.turn == turn.number or nil,
     finished = notes.finished, handed_off = notes.handed_off or #turns.open(run, turn.number + 1).attempts > 0,
   }
 end

@@ -9,12 +9,20 @@ local states = require('records.state')
 local totals = require('records.totals')
 local turns = require('records.turns')
 local verdict = require('rules.verdict')
+local weights = require('records.weights')
 local writes = require('runtime.writes')
 
 -- A lost record is made anew: the turn may be repeated, but its spending is not forgotten.
 local function restore_attempt(run, turn)
   run.lane.turn = math.max(run.lane.turn, turn.number)
   return turns.add_attempt(turn, run.request.id)
+end
+
+-- A lane keeps what it has spent since its latest turn began.
+local function add_to_lane(run, charged)
+  local spent, before = weights.of(charged, run.state), run.lane.spent
+  if before then spent.tokens, spent.cost = spent.tokens + before.tokens, spent.cost + before.cost end
+  run.lane.spent = spent
 end
 
 -- Charges the run with what the request has above the `spent` totals, which it raises. Returns those amounts.
@@ -30,6 +38,7 @@ local function charge_excess(run, spent)
   end
   if charged.tokens then charged.unpriced = request.unpriced end
   if request.keyed then require('turns.keyed').charge(run, charged) end
+  if run.format > 1 and next(charged) then add_to_lane(run, charged) end
   return charged
 end
 
@@ -58,7 +67,7 @@ end
 
 local function save(run, report)
   local spent = report.spent
-  if not run.verdict and run.request.serial > spent.answered then spent.answered = run.request.serial end
+  if not verdict.is_over(run) and run.request.serial > spent.answered then spent.answered = run.request.serial end
   report.turn.changed = true
   if report.copy then
     writes.changes(keys.turns)[report.copy] = totals.encode(spent)
@@ -67,13 +76,13 @@ local function save(run, report)
   end
 end
 
--- Records the report in its turn, and returns the refusal if a verdict stands.
+-- Records the report in its turn, and returns the refusal if the run or the lane is over.
 -- The attempt's hold is cut by what it has spent and, if `hold_ms` is given, lasts that much longer.
 local function settle(run, report, hold_ms)
   if report.is_resend then return nil end
   if report.turn.notes.reserved then require('turns.holds').draw(run, report, hold_ms) end
   if not run.verdict or next(report.charged) then save(run, report) end
-  return verdict.reply(run)
+  return verdict.refusal(run)
 end
 
 -- Gives the budget warnings that are due. A resend changes nothing, so it gives none.

@@ -92,8 +92,8 @@ def test_the_alert_rules_ask_only_for_series_that_exist_from_the_start():
     Metrics(registry=registry)
     exposed = generate_latest(registry).decode()
     asked = re.findall(r"(turnguard_\w+)(?:\{(.*?)\})?\[", (ROOT / "examples/alerts.yml").read_text())
-    assert len(asked) == 6
-    assert all(re.search(rf"^{name}\{{.*{label}.* 0.0$", exposed, re.M) for name, label in asked)
+    assert len(asked) == 7
+    assert all(re.search(rf"^{name}\b.*{label}.* 0.0$", exposed, re.M) for name, label in asked)
 
 
 def test_prometheus_adds_up_the_children_of_a_prefork_worker(server, tmp_path):
