@@ -38,6 +38,10 @@ class RunStopped(GuardError):
 class LaneStopped(GuardError):
     """A stall has ended this lane, under `on_lane_stuck="stop_lane"`. The run goes on."""
 
+    messages: Any = None
+    output: Any = None
+    """These two are as for `RunStopped`."""
+
     def __init__(self, run_id: str, lane: str, reason: str) -> None:
         super().__init__(run_id, lane, str(reason))
         self.run_id, self.lane, self.reason = run_id, lane, Reason.named(reason)

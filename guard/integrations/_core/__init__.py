@@ -5,9 +5,21 @@ from guard.integrations._core.calling import maybe_await
 from guard.integrations._core.driver import TurnDriver
 from guard.integrations._core.history import HistoryTail, make_mark
 from guard.integrations._core.scope import Scope, current_scope, guarded, inside_tool
+from guard.integrations._core.stops import (
+    LANE_STUCK,
+    NOT_RUN,
+    STOPS,
+    is_lane_stuck,
+    keep_work,
+    keeping_work,
+    stuck_sub_agent,
+)
 from guard.integrations._core.totals import TokenCounts, UsageTracker
 
 __all__ = [
+    "LANE_STUCK",
+    "NOT_RUN",
+    "STOPS",
     "Admission",
     "Bookmark",
     "Charge",
@@ -19,6 +31,10 @@ __all__ = [
     "current_scope",
     "guarded",
     "inside_tool",
+    "is_lane_stuck",
+    "keep_work",
+    "keeping_work",
     "make_mark",
     "maybe_await",
+    "stuck_sub_agent",
 ]
