@@ -1,4 +1,4 @@
-FROM python:3.13-slim
+FROM python:3.15-slim
 ENV PYTHONUNBUFFERED=1
 WORKDIR /app
 

@@ -16,7 +16,7 @@ chaos: .venv/dev-installed
 bench: .venv/bench-installed
 	.venv/bin/python -m benchmarks $(ARGS)
 
-matrix:
+matrix: .venv/dev-installed
 	tests/matrix.sh
 
 lint: .venv/dev-installed
@@ -26,7 +26,7 @@ lint: .venv/dev-installed
 	luacheck --quiet lua
 
 .venv/bin/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "turnguard needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "turnguard needs Python 3.15 or newer: make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 
 .venv/demo-installed: pyproject.toml | .venv/bin/python

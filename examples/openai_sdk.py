@@ -28,7 +28,7 @@ def execute(tool: str, arguments: str) -> ToolResult:
         return ToolResult(tool, arguments, "There is no such tool.", "unknown_tool")
     try:
         status = ORDERS.get(json.loads(arguments)["id"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return ToolResult(tool, arguments, "Give the order's id as text.", "invalid_arguments")
     if status is None:
         return ToolResult(tool, arguments, "There is no such order.", "not_found")

@@ -1,12 +1,10 @@
 """Lets blocking code share logic that is written as coroutines."""
 
 from collections.abc import Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def complete(call: Coroutine[Any, Any, T]) -> T:
+def complete[T](call: Coroutine[Any, Any, T]) -> T:
     """Finish, in a single step, a coroutine that never suspends."""
     try:
         call.send(None)

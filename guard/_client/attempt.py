@@ -38,7 +38,7 @@ class Attempt:
             self._tallies.setdefault(_forks, self._new_tally())
         return self._tallies[_forks]
 
-    def follow(self) -> "Attempt":
+    def follow(self) -> Attempt:
         """Return the attempt that `next` has begun. It keeps the id, which is unique only in a turn."""
         self.successor = self.successor or Attempt(self.id, is_copy=self._is_copy)
         self.successor.handed_out += 1

@@ -2,16 +2,13 @@
 
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from functools import wraps
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Self
 
 from guard._client import guard, run, turn
 from guard._completion import complete
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _blocking(call: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+def _blocking[**P, T](call: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     @wraps(call)
     def method(*args: P.args, **kwargs: P.kwargs) -> T:
         return complete(call(*args, **kwargs))
@@ -19,7 +16,7 @@ def _blocking(call: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     return method
 
 
-def drain(items: AsyncGenerator[T]) -> Iterator[T]:
+def drain[T](items: AsyncGenerator[T]) -> Iterator[T]:
     try:
         while True:
             yield complete(items.asend(None))
@@ -29,7 +26,7 @@ def drain(items: AsyncGenerator[T]) -> Iterator[T]:
         complete(items.aclose())
 
 
-def _iterating(call: Callable[P, AsyncGenerator[T]]) -> Callable[P, Iterator[T]]:
+def _iterating[**P, T](call: Callable[P, AsyncGenerator[T]]) -> Callable[P, Iterator[T]]:
     @wraps(call)
     def method(*args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
         return drain(call(*args, **kwargs))

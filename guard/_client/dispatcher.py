@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from redis.exceptions import NoScriptError, ResponseError
 
@@ -17,8 +17,6 @@ from guard._store.keys import KeySpace
 from guard._store.requests import Reply, Request, has_unconfirmed_verdict, nothing, this_process
 from guard._store.scripts import script
 from guard.limits import ID_BYTES, checked_text
-
-T = TypeVar("T")
 
 _WAITS_IN_A_CALL = 5  # so that a failover is noticed in time
 
@@ -39,14 +37,14 @@ class Dispatcher:
         if self._hooks.on_charge:
             fields["wants_labels"] = True
 
-    async def call(self, request: Request[T]) -> T:
+    async def call[T](self, request: Request[T]) -> T:
         try:
             return await self._deliver(request)
         except GuardUnavailable as error:
             error._resend = lambda: self.transport.connections.run(self.call(request))
             raise
 
-    async def as_one_call(self, calls: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def as_one_call[T](self, calls: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Make calls that are safe to repeat together, so that `error.retry()` repeats them all."""
         try:
             return await calls()
@@ -66,7 +64,7 @@ class Dispatcher:
     def note_listed(self, run_id: str, state: stored.Fields) -> None:
         """Take note of a run that a listing has read. Only a dispatcher that rides out outages needs to."""
 
-    async def _deliver(self, request: Request[T]) -> T:
+    async def _deliver[T](self, request: Request[T]) -> T:
         reply = await self.transport.retrying(partial(self._evaluate, request))
         if request.acknowledge and reply["status"] not in ("not_found", "newer_format"):
             expenses = request.acknowledge()
@@ -79,7 +77,7 @@ class Dispatcher:
                     await self.index.remove(Entry(reply["state"]["epoch"], request.run_id))
         return request.result(reply)
 
-    async def _evaluate(self, request: Request[T], call: TimedCall) -> Reply:
+    async def _evaluate[T](self, request: Request[T], call: TimedCall) -> Reply:
         key, with_source = request.keys[0], False
         while True:
             try:

@@ -1,7 +1,7 @@
 """A guard, and the calls on it. They are the methods of both `Guard` and `AsyncGuard`."""
 
 from collections.abc import AsyncGenerator, Mapping
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from guard._client import starting
 from guard._client.dispatcher import Dispatcher
@@ -10,7 +10,7 @@ from guard._client.listing import OnError, snapshots
 from guard._client.outages import BufferingDispatcher
 from guard._client.run import BaseRun
 from guard._client.sweeping import Sweep
-from guard._client.turn import TurnT
+from guard._client.turn import BaseTurn
 from guard._models.policy import Policy
 from guard._models.records import Snapshot
 from guard._redis import targets
@@ -19,14 +19,13 @@ from guard._store.requests import new_id
 from guard._store.tokens import read_token
 from guard.limits import ID_BYTES, check_seconds, checked_count, checked_labels, checked_text
 
-RunT = TypeVar("RunT", bound=BaseRun[Any])
 OnUnavailable = Literal["raise", "allow"]
 
 DEFAULT_PREFIX = "guard"
 DEFAULT_UNGUARDED_TURNS = 10
 
 
-class BaseGuard(Generic[RunT, TurnT]):
+class BaseGuard[RunT: BaseRun[Any], TurnT: BaseTurn]:
     _is_async: ClassVar[bool]
     _run_class: type[RunT]
     _turn_class: type[TurnT]
@@ -108,7 +107,7 @@ class BaseGuard(Generic[RunT, TurnT]):
         return f"<{type(self).__name__} on {servers}, prefix {prefix!r}>"
 
 
-async def start(
+async def start[RunT: BaseRun[Any]](
     self: BaseGuard[RunT, Any],
     id: str,
     policy: Policy | None = None,

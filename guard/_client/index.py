@@ -19,7 +19,7 @@ class Entry(NamedTuple):
         return f"{self.epoch} {self.run_id}"
 
     @classmethod
-    def read(cls, text: str) -> "Entry":
+    def read(cls, text: str) -> Entry:
         epoch, _, run_id = text.partition(" ")
         return cls(epoch, run_id)
 

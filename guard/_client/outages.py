@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Lock, Thread
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from guard._client.dispatcher import Dispatcher
 from guard._client.hooks import Hooks, log
@@ -14,8 +14,6 @@ from guard._errors import GuardError, GuardUnavailable, RunStopped
 from guard._redis.transport import TimedCall, Transport
 from guard._store import state as stored
 from guard._store.requests import Reply, Request, unguarded_id
-
-T = TypeVar("T")
 
 REMEMBERED_RUNS = 100_000
 
@@ -79,7 +77,7 @@ class BufferingDispatcher(Dispatcher):
             log.error("Redis is still away, so the usage of unguarded turns is lost if this process ends")
         await super().close()
 
-    async def _deliver(self, request: Request[T]) -> T:
+    async def _deliver[T](self, request: Request[T]) -> T:
         try:
             await self._report(request.run_id)
             return await self._send(request)
@@ -87,7 +85,7 @@ class BufferingDispatcher(Dispatcher):
             with self._lock:
                 return self._go_on_without(request, error)
 
-    async def _send(self, request: Request[T]) -> T:
+    async def _send[T](self, request: Request[T]) -> T:
         sender = request.sender
         if sender and sender._refusal:
             # A turn that Redis would have refused is charged, and changes nothing else.
@@ -98,7 +96,7 @@ class BufferingDispatcher(Dispatcher):
             request.rewrite(request.name, number=sender.number)
         return await super()._deliver(request)
 
-    async def _evaluate(self, request: Request[T], call: TimedCall) -> Reply:
+    async def _evaluate[T](self, request: Request[T], call: TimedCall) -> Reply:
         try:
             return await super()._evaluate(request, call)
         finally:
@@ -118,7 +116,7 @@ class BufferingDispatcher(Dispatcher):
             self._known.popitem(last=False)
         return known
 
-    def _go_on_without(self, request: Request[T], error: GuardUnavailable) -> T:
+    def _go_on_without[T](self, request: Request[T], error: GuardUnavailable) -> T:
         known, begins_turn = self._last_known(request.run_id), request.name in ("begin", "next")
         if not request.may_wait:
             raise error

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -14,7 +14,7 @@ from guard._client.attempt import Attempt
 from guard._client.dispatcher import Dispatcher
 from guard._client.index import Entry
 from guard._client.spending import Expense, Tally, amounts
-from guard._client.turn import HOLD_MS, LaneContext, TurnT, delay_field, milliseconds, read_rules
+from guard._client.turn import HOLD_MS, BaseTurn, LaneContext, delay_field, milliseconds, read_rules
 from guard._errors import GuardUnavailable
 from guard._models.budgets import BUDGETS
 from guard._models.policy import ToolRule, checked_policy
@@ -25,15 +25,13 @@ from guard._store.requests import Reply, Request, new_id, nothing
 from guard._store.summary import Summary
 from guard.limits import ID_BYTES, NOTE_CHARACTERS, checked_count, checked_text
 
-T = TypeVar("T")
-
 EXTENDABLE = (*(budget.limit for budget in BUDGETS), "max_waits")
 
 restarted_lanes: ContextVar[set[tuple[str, str]] | None] = ContextVar("turnguard_restarted", default=None)
 """Within `queues.restarted()`, the runs and lanes that have been given their new context."""
 
 
-class BaseRun(Generic[TurnT]):
+class BaseRun[TurnT: BaseTurn]:
     __slots__ = ("_dispatcher", "_epoch", "_keys", "id")
     _turn_class: type[TurnT]
 
@@ -45,7 +43,7 @@ class BaseRun(Generic[TurnT]):
     def __repr__(self) -> str:
         return f"<run {self.id!r}>"
 
-    def _request(self, script: str, read: Callable[[Reply], T], **fields: Any) -> Request[T]:
+    def _request[T](self, script: str, read: Callable[[Reply], T], **fields: Any) -> Request[T]:
         if "lane" in fields:
             fields["lane"] = checked_text("lane", fields["lane"], ID_BYTES)
         else:
@@ -57,7 +55,7 @@ class BaseRun(Generic[TurnT]):
         await self._dispatcher.call(self._request(script, nothing, id=new_id(), **fields))
 
 
-async def begin(
+async def begin[TurnT: BaseTurn](
     self: BaseRun[TurnT],
     number: int | None = None,
     *,

@@ -49,7 +49,7 @@ class Expense:
     @classmethod
     def of(
         cls, usage: Usage | None, key: str | None = None, retries: int = 0, context_recoveries: int = 0
-    ) -> "Expense":
+    ) -> Expense:
         counts = checked_count("retries", retries), checked_count("context_recoveries", context_recoveries)
         expense = cls(usage, amounts("usage", usage, *counts))
         if key is not None:

@@ -57,7 +57,7 @@ async def _enter_and_create(run: runs.BaseRun[Any], request: Request[Reply], due
         is_created = (await dispatcher.call(request))["epoch"] == entry.epoch
     except GuardUnavailable:
         raise  # it may have been created
-    except (GuardError, ValueError):
+    except GuardError, ValueError:
         await dispatcher.index.remove(entry)
         raise
     if not is_created:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from guard._client.attempt import Attempt
 from guard._client.dispatcher import Dispatcher
@@ -16,8 +16,6 @@ from guard._store import state as stored
 from guard._store.requests import Reply, Request, nothing, unguarded_id
 from guard._store.tokens import Token
 from guard.limits import CHECKPOINT_BYTES, check_seconds, checked_text
-
-T = TypeVar("T")
 
 HOLD_MS = 600_000
 MOST_REPEATS = 10
@@ -108,7 +106,7 @@ class BaseTurn:
     def __repr__(self) -> str:
         return f"<turn {self.number}, attempt {self.attempt}, in lane {self.lane!r} of run {self.run_id!r}>"
 
-    def _report(self, script: str, read: Callable[[Reply], T], **fields: Any) -> Awaitable[T]:
+    def _report[T](self, script: str, read: Callable[[Reply], T], **fields: Any) -> Awaitable[T]:
         """Call a script with all that the attempt has spent."""
         context, tally = self._context, self._attempt.tally
         report, expenses = tally.report(is_closing=script in _CLOSING_SCRIPTS)
@@ -163,9 +161,6 @@ class BaseTurn:
         return type(self)(self._context, attempt, reply)
 
 
-TurnT = TypeVar("TurnT", bound=BaseTurn)
-
-
 async def charge(
     self: BaseTurn,
     usage: Usage | None = None,
@@ -193,7 +188,7 @@ async def end(
     await self._report("end", nothing, **await self._outcome(results, usage, checkpoint))
 
 
-async def next(
+async def next[TurnT: BaseTurn](
     self: TurnT,
     results: Iterable[ToolResult] = (),
     *,

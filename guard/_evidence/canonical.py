@@ -60,7 +60,7 @@ def json_or_text(text: str) -> object:
     """Returns the value that the text encodes, or the text itself if it is not JSON."""
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
 
 
@@ -195,7 +195,7 @@ def _open(container: object, contents: _Contents, omitted: frozenset[str]) -> _O
         contents.pop(key, None)
     try:
         "".join(contents).encode()
-    except (TypeError, UnicodeEncodeError):  # a key that is not text
+    except TypeError, UnicodeEncodeError:  # a key that is not text
         return _OpenContainer(container, iter(contents.items()))
     keys = sorted(contents)  # a cycle must be met at the same place, whatever the order of keys
     return _OpenContainer(container, map(contents.__getitem__, keys), list(map(str.__str__, keys)))

@@ -33,7 +33,7 @@ def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
     if omissions is NO_OMISSIONS and (type(value) not in _CONTAINERS or _is_safe_to_pack(value)):
         try:
             return _digest(value)
-        except (TypeError, UnicodeEncodeError):
+        except TypeError, UnicodeEncodeError:
             with suppress(Exception):  # raised for whatever needs the walk, and by users' objects
                 return _digest_with_records(value)
     return _digest(canonical_form(value, omissions))

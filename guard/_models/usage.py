@@ -46,7 +46,7 @@ class Usage:
         return None if cost is None else nanodollars(cost)
 
     @classmethod
-    def of_call(cls, reply: object, request: object, *, model: str | None = None) -> "Usage":
+    def of_call(cls, reply: object, request: object, *, model: str | None = None) -> Usage:
         """Read a reply as `of` does, or estimate its usage from its size and that of the `request`."""
         try:
             return cls.of(reply, model=model)
@@ -61,7 +61,7 @@ class Usage:
         model: str | None = None,
         cost: float | Decimal | None = None,
         price: bool = False,
-    ) -> "Usage":
+    ) -> Usage:
         """Read an OpenAI chat, OpenAI responses or Anthropic reply, as an object or a dict.
 
         Give its `cost`, or `price=True` to look that up by the reply's model, as `priced` does.
@@ -88,7 +88,7 @@ class Usage:
         spent = cls(input_tokens, output_tokens, read, written, cost, model=model)
         return spent.priced(model or "", **_dearer_units(usage)) if price and cost is None else spent
 
-    def priced(self, model: str, provider: str | None = None, **units: Any) -> "Usage":
+    def priced(self, model: str, provider: str | None = None, **units: Any) -> Usage:
         """With its cost at list prices, from genai-prices, which also names any further `units`.
 
         For an unknown model it stays unpriced, so that its tokens still count and `max_cost` refuses it.

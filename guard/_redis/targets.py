@@ -47,7 +47,7 @@ def from_url(url: str, *, is_async: bool) -> Topology:
         if not kind:
             return Topology(_node(*_parse(f"{transport}://{rest}", is_async)))
         return _cluster(parts, is_async) if kind == "cluster" else _sentinels(parts, is_async)
-    except (ValueError, TypeError, redis.RedisError):
+    except ValueError, TypeError, redis.RedisError:
         # The parser's own message can quote the password.
         raise ValueError(
             f"url is not a valid {scheme}:// URL: check its host, port, path and options, "

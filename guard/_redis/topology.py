@@ -89,7 +89,7 @@ class Sentinels(_Discovered):
         self._trusted_until = time.monotonic() + PRIMARY_TRUSTED_SECONDS  # other callers need not ask too
         try:
             return (await self._look_up(ask))[0]
-        except (RedisError, OSError):
+        except RedisError, OSError:
             if self._primary is None:
                 raise
             return self._primary  # turns go on while Sentinels are away

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from redis.exceptions import AskError, MovedError, RedisError
 
@@ -13,8 +13,6 @@ from guard._redis.blocking_connections import BlockingConnections
 from guard._redis.connections import Command, Connections, Node, PoolBusy
 from guard._redis.faults import SILENT, transient_cause
 from guard._redis.topology import Topology
-
-T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 2.0
 
@@ -26,7 +24,7 @@ class TimedCall:
 
     __slots__ = ("deadline", "last_node", "redirected_to", "transport")
 
-    def __init__(self, transport: "Transport") -> None:
+    def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.deadline = time.monotonic() + transport.time_limit
         self.last_node: Node | None = None
@@ -71,7 +69,7 @@ class Transport:
             AsyncConnections() if is_async else BlockingConnections(self.socket_timeout)
         )
 
-    async def retrying(self, work: Callable[[TimedCall], Awaitable[T]]) -> T:
+    async def retrying[T](self, work: Callable[[TimedCall], Awaitable[T]]) -> T:
         """Do `work`, which must be safe to repeat, until it succeeds."""
         call, fault, tries = TimedCall(self), "", 0
         while True:

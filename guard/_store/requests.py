@@ -4,7 +4,7 @@ import os
 import socket
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pydantic_core import from_json, to_json
 from xxhash import xxh3_64_hexdigest
@@ -14,7 +14,6 @@ from guard._models.records import Event
 from guard._store import state as stored
 from guard._store.scripts import script
 
-T = TypeVar("T")
 Reply = dict[str, Any]
 Ask = Callable[..., Awaitable[Reply]]
 """Calls a script by its name, with these keys and fields."""
@@ -43,7 +42,7 @@ class UnguardedTurn(Protocol):
     _refusal: Exception | None
 
 
-class Request(Generic[T]):
+class Request[T]:
     """One call of a script, encoded once, so that a resend is the very same bytes."""
 
     may_wait = False

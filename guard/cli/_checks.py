@@ -84,7 +84,7 @@ def _persistence(client: redis.Redis, info: dict[str, Any]) -> Finding:
     try:
         settings: Any = client.config_get("appendfsync")
         policy = settings["appendfsync"]
-    except (redis.ResponseError, KeyError):
+    except redis.ResponseError, KeyError:
         return Finding(
             "persistence", "ok", "The append-only file is on; CONFIG is refused, so appendfsync is unknown."
         )

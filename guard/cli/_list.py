@@ -4,7 +4,7 @@ import heapq
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -14,8 +14,6 @@ from guard.cli import _tables as tables
 from guard.cli._budgets import LIVE, STATUSES, fullest, status
 from guard.cli._session import Session, as_json, label_option, with_session
 from guard.cli._words import plural
-
-RunT = TypeVar("RunT", Snapshot, Summary)
 
 COLUMNS = (
     *(tables.RUN, tables.STATUS, tables.REASON, tables.TURNS, tables.TOKENS, tables.COST),
@@ -67,7 +65,7 @@ def list_runs(
     """
     wanted, matches = {*statuses, *(LIVE if "live" in statuses else ())}, 0
 
-    def matching(found: Iterator[RunT]) -> Iterator[RunT]:
+    def matching[RunT: (Snapshot, Summary)](found: Iterator[RunT]) -> Iterator[RunT]:
         nonlocal matches
         # Progress would be drawn over rows that are printed as they come.
         for run in session.counting(found, "runs") if limit or sort or not session.out.is_terminal else found:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from functools import cached_property, wraps
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import click
 from pydantic_core import to_jsonable_python
@@ -17,7 +17,6 @@ from rich.console import Console
 from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped, Snapshot, admin
 from guard.cli._words import plural, printable
 
-T = TypeVar("T")
 Decorated = Callable[..., Any]
 
 DEFAULT_URL = "redis://localhost:6379"
@@ -85,7 +84,7 @@ class Session:
         self.tell(f"turnguard: {message}")
         raise click.exceptions.Exit(code)
 
-    def counting(self, items: Iterable[T], what: str) -> Iterator[T]:
+    def counting[T](self, items: Iterable[T], what: str) -> Iterator[T]:
         """Show on a terminal how many `items` have gone by."""
         if not self.err.is_terminal:
             yield from items

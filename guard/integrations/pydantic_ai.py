@@ -87,7 +87,7 @@ class GuardCapability(AbstractCapability[Any]):
         """Run innermost, to see each reply and exception before another capability replaces it."""
         return CapabilityOrdering(position="innermost")
 
-    async def for_run(self, ctx: RunContext[Any]) -> "GuardCapability":
+    async def for_run(self, ctx: RunContext[Any]) -> GuardCapability:
         own = copy(self)
         own._scope = current_scope()
         own._note = _inherited_note(ctx.messages, own._scope)

@@ -85,7 +85,7 @@ class _Conversation:
         if message.get("usage"):
             try:
                 self.turns[-1].usage = Usage.of(message)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ValueError(
                     f"usage must hold whole token counts, not {message['usage']!r:.120}"
                 ) from None

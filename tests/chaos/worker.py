@@ -53,7 +53,7 @@ def tap_report(name, before, after):
         with hearing(turn.run_id):
             try:
                 verdict = call(turn, *args, **options)
-            except (RunStopped, TurnDone):  # these charge too
+            except RunStopped, TurnDone:  # these charge too
                 record.note(turn.run_id, "answered", attempt=attempt, won=False)
                 raise
         task.reach(after)  # before it is noted: to the judge, this death is one with the reply on its way

@@ -48,7 +48,7 @@ def begin(run, resends):
     before = resends.count
     try:
         turn = run.begin()
-    except (RunStopped, GuardUnavailable):
+    except RunStopped, GuardUnavailable:
         if resends.count > before:  # an earlier copy may have been admitted
             note(run.id, "possible turn")
         raise

@@ -56,7 +56,7 @@ def _print_turns(run: Snapshot) -> None:
             rows.append((lane, str(number), "-", "stopped before its tools ran", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ", "  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ", "  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
 
 
 def _action(step: transcripts.Step) -> str:

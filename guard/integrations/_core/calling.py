@@ -6,12 +6,10 @@ import os
 from collections.abc import Callable, Coroutine
 from functools import cache
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
 from guard import AsyncGuard, Guard
 from guard._completion import complete
-
-T = TypeVar("T")
 
 
 class GuardCaller:
@@ -22,13 +20,13 @@ class GuardCaller:
             raise TypeError(f"guard must be a Guard or an AsyncGuard, not {type(guard).__name__}")
         self._guard = guard
 
-    def call_blocking(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+    def call_blocking[T](self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Make the call from blocking code."""
         if isinstance(self._guard, AsyncGuard):
             return asyncio.run_coroutine_threadsafe(call(*arguments), _background_loop(os.getpid())).result()
         return complete(call(*arguments))
 
-    async def call_async(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+    async def call_async[T](self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Make the call without blocking the event loop."""
         if isinstance(self._guard, AsyncGuard):
             return await call(*arguments)

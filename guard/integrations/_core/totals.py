@@ -38,7 +38,7 @@ class UsageTracker:
         self._readers = 0
 
     @classmethod
-    def join(cls, total: Any, read: Callable[[Any], TokenCounts]) -> "UsageTracker":
+    def join(cls, total: Any, read: Callable[[Any], TokenCounts]) -> UsageTracker:
         """Return the tracker of this total, and count the caller as a reader until it calls `leave`."""
         with _lock:
             tracker = _trackers.get(id(total))
@@ -54,7 +54,7 @@ class UsageTracker:
     def mark_charged(self, reply: TokenCounts) -> None:
         """Record a part of the total that is charged by the agent that spent it."""
         with _lock:
-            self._counted = TokenCounts(*map(add, self._counted, reply))
+            self._counted = TokenCounts(*map(add, self._counted, reply, strict=True))
 
     def take_uncharged(self) -> Usage | None:
         """Return the usage that nobody has charged, and mark it as charged.
@@ -65,8 +65,8 @@ class UsageTracker:
             if self._readers > 1:
                 return None
             before, now = self._counted, self._read(self._total)
-            self._counted = TokenCounts._make(map(max, before, now))
-            growth = TokenCounts(*map(sub, self._counted, before))
+            self._counted = TokenCounts._make(map(max, before, now, strict=True))
+            growth = TokenCounts(*map(sub, self._counted, before, strict=True))
         return growth.usage()
 
 

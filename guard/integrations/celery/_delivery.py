@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 from kombu.exceptions import OperationalError
@@ -19,8 +19,6 @@ from guard.integrations.celery._endings import End, Finish
 from guard.integrations.celery._options import TaskWithOptions
 from guard.integrations.celery._retrying import retry_on
 from guard.limits import CHECKPOINT_BYTES, check_seconds, checked_text
-
-T = TypeVar("T")
 
 RESENT = "turnguard_resent"
 """This header marks a message that stands in for a lost one, and so trusts no recorded hand-off."""
@@ -46,7 +44,7 @@ class Delivery:
     def handle(self) -> None:
         try:
             self._carry_on()
-        except (RunStopped, RunNotFound):
+        except RunStopped, RunNotFound:
             raise
         except TurnBusy as busy:
             soonest, latest = BUSY_SECONDS
@@ -145,7 +143,7 @@ class Delivery:
         except Exception as error:
             raise Reject(error, requeue=True) from error
 
-    def _resend_in_outage(self, call: Callable[[], T]) -> T:
+    def _resend_in_outage[T](self, call: Callable[[], T]) -> T:
         return retry_on(call, GuardUnavailable, self.task.patience)
 
 

@@ -2,9 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def backoff(seconds: float) -> Iterator[None]:
@@ -17,7 +14,7 @@ def backoff(seconds: float) -> Iterator[None]:
         yield
 
 
-def retry_on(call: Callable[[], T], despite: type[Exception], seconds: float) -> T:
+def retry_on[T](call: Callable[[], T], despite: type[Exception], seconds: float) -> T:
     """Repeat `call` while it raises `despite`. After `seconds`, that error is raised."""
     for _ in backoff(seconds):
         try:

@@ -1,7 +1,7 @@
 """Defines the base class of a task that is one turn of an agent."""
 
 import inspect
-import sys
+from annotationlib import Format
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,12 +15,8 @@ from guard.integrations.celery._redis_broker import RedisBrokerRepairs
 from guard.integrations.celery._retrying import retry_on
 from guard.integrations.celery._waiting import Started
 
-if sys.version_info >= (3, 14):  # a body's annotations may name types that are imported only for checking
-    from annotationlib import Format
-
-    signature = partial(inspect.signature, annotation_format=Format.STRING)
-else:
-    signature = inspect.signature
+# A body's annotations may name types that are imported only for checking.
+signature = partial(inspect.signature, annotation_format=Format.STRING)
 
 
 class TurnTask(TaskWithOptions):

@@ -30,7 +30,7 @@ NODE_TAG = "graph:step:"
 class _Span:
     """Stands for a graph, node, tool or other runnable that is running."""
 
-    parent: "_Span | None"
+    parent: _Span | None
     is_node: bool = False
     invocation: Invocation | None = None
     replies: list[Unpaid] = field(default_factory=list)
@@ -38,7 +38,7 @@ class _Span:
     calls: dict[UUID, ModelCall] = field(default_factory=dict)
     """These model calls are open. One that is cancelled never ends."""
 
-    def outwards(self) -> Iterator["_Span"]:
+    def outwards(self) -> Iterator[_Span]:
         span: _Span | None = self
         while span:
             yield span

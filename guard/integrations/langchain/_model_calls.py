@@ -28,7 +28,7 @@ class Unpaid(NamedTuple):
     """This is the model that was asked for, if the reply names none."""
 
     @classmethod
-    def of(cls, reply: AIMessage, request: object, model: str | None) -> "Unpaid":
+    def of(cls, reply: AIMessage, request: object, model: str | None) -> Unpaid:
         has_input = reply.usage_metadata and reply.usage_metadata.get("input_tokens")
         has_model = reply.response_metadata.get("model_name") or reply.response_metadata.get("model")
         return cls(reply, () if has_input else request, None if has_model else model)
@@ -56,7 +56,7 @@ class ModelCall:
     """This holds the chunks or the events of its stream so far."""
     inner: list[AIMessage] = field(default_factory=list)
     """This holds the replies and the chunks of the calls that began while it was open."""
-    outer: "list[ModelCall]" = field(default_factory=list)
+    outer: list[ModelCall] = field(default_factory=list)
 
     def start(self) -> None:
         if latest := _latest.get():

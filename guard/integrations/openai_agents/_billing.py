@@ -33,7 +33,7 @@ class Account:
             if its_config is not config:  # so its calls will not be seen
                 self._running |= _reachable_models(inner, its_config)
 
-    def for_tool(self, context: ToolContext[Any], tool: Any, config: RunConfig) -> "Account":
+    def for_tool(self, context: ToolContext[Any], tool: Any, config: RunConfig) -> Account:
         """Gives one call of an agent used as a tool a total of its own, which adds to this one."""
         context.usage = _ChildUsage(context.usage, self.tracker)
         return Account(context.usage, *_agent_of(tool, config))

@@ -34,7 +34,7 @@ class HistoryNotes(BaseModel):
     """This maps a position in the history to the id of the call before it and the reminder's text."""
 
     @classmethod
-    def load(cls, state: RunState[Any]) -> "HistoryNotes":
+    def load(cls, state: RunState[Any]) -> HistoryNotes:
         saved = state.get_tool_use_tracker_snapshot().get(STATE_KEY)
         return cls.model_validate_json(saved[0]) if saved else cls()
 
