@@ -1,12 +1,14 @@
 """What a model call spent."""
 
-import logging
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
+from guard._models.prices import ATTODOLLARS, list_price
 from guard.limits import REPORT_DOLLARS, check_amount, checked_count
+from guard.providers import read_bill
+from guard.providers.bill import Bill, Tokens
+from guard.providers.estimate import reply_tokens, request_tokens
 
 NANODOLLARS = 10**9
 
@@ -17,7 +19,10 @@ def nanodollars(dollars: float | Decimal) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Tokens, charged as their sum, and their `cost` in dollars. `input_tokens` leaves out cached ones."""
+    """Tokens, charged as their sum, and their `cost` in dollars. `input_tokens` leaves out cached ones.
+
+    With a `model` and no `cost`, it is charged at that model's list price.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -27,6 +32,7 @@ class Usage:
     _: KW_ONLY
     model: str | None = None
     estimated: bool = False
+    _bill: Bill = field(default=Bill(), repr=False, compare=False)  # the reply's surcharges, for its price
 
     def __post_init__(self) -> None:
         checked_count("input_tokens", self.input_tokens)
@@ -35,23 +41,12 @@ class Usage:
         checked_count("cache_write_tokens", self.cache_write_tokens)
         if self.cost is not None:
             check_amount("cost", self.cost, REPORT_DOLLARS, "dollars")
+        if self.model is not None and not isinstance(self.model, str):
+            raise TypeError(f"model must be a str, not {type(self.model).__name__}")
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
-
-    def nanodollars(self) -> int | None:
-        """Return the stated cost, or else the list price of its model, or `None` if it is unpriced."""
-        cost = self.priced(self.model).cost if self.cost is None and self.model else self.cost
-        return None if cost is None else nanodollars(cost)
-
-    @classmethod
-    def of_call(cls, reply: object, request: object, *, model: str | None = None) -> Usage:
-        """Read a reply as `of` does, or estimate its usage from its size and that of the `request`."""
-        try:
-            return cls.of(reply, model=model)
-        except ValueError:
-            return cls(len(str(request)) // 4 + 1, len(str(reply or "")) // 4, model=model, estimated=True)
 
     @classmethod
     def of(
@@ -62,68 +57,57 @@ class Usage:
         cost: float | Decimal | None = None,
         price: bool = False,
     ) -> Usage:
-        """Read an OpenAI chat, OpenAI responses or Anthropic reply, as an object or a dict.
+        """Read a provider's or a framework's reply, or a list of a stream's events, as objects or dicts.
 
-        Give its `cost`, or `price=True` to look that up by the reply's model, as `priced` does.
+        `model` and `cost` replace the reply's own. `price=True` fills in the cost now, as `priced` does.
         """
-        usage = _part(response, "usage")
-        is_chat = _part(usage, "prompt_tokens") is not None
-        prompt, output = (
-            ("prompt_tokens", "completion_tokens") if is_chat else ("input_tokens", "output_tokens")
-        )
-        input_tokens, output_tokens = _part(usage, prompt), _part(usage, output)
-        if input_tokens is None and output_tokens is None:
+        bill = read_bill(response)
+        if bill.tokens is None:
             raise ValueError(f"this {type(response).__name__} has no usage; a stream has it only on request")
-        # Some compatible servers count reasoning tokens in the total alone.
-        total = _part(usage, "total_tokens") if is_chat else None
-        output_tokens = max(output_tokens or 0, (total or 0) - (input_tokens or 0))
-        # OpenAI counts cached tokens inside its input figure; Anthropic reports them beside it.
-        details = _part(usage, f"{prompt}_details")
-        read, written = _part(details, "cached_tokens") or 0, _part(details, "cache_write_tokens") or 0
-        input_tokens = (input_tokens or 0) - read - written
-        if details is None and not is_chat:
-            read = _part(usage, "cache_read_input_tokens") or 0
-            written = _part(usage, "cache_creation_input_tokens") or 0
-        model = model or _part(response, "model")
-        spent = cls(input_tokens, output_tokens, read, written, cost, model=model)
-        return spent.priced(model or "", **_dearer_units(usage)) if price and cost is None else spent
+        if bill.is_partial and not bill.tokens.prompt:
+            raise ValueError(
+                "this part of a stream has no usage for the input; give a list of all its events"
+            )
+        cost = bill.cost if cost is None else cost
+        usage = cls(*bill.tokens, cost, model=model or bill.model or None, _bill=bill)
+        return usage.priced(usage.model or "") if price and cost is None else usage
+
+    @classmethod
+    def of_call(cls, reply: object, request: object, *, model: str | None = None) -> Usage:
+        """Read a reply as `of` does, and estimate what it leaves out from its size and that of `request`.
+
+        `reply` may be `None`, or a stream's events so far. `model` is for a reply that names none.
+        """
+        bill = read_bill(reply)
+        tokens = told = bill.tokens or Tokens()
+        if bill.cost != 0 or any(told):  # a reply from a cache has no tokens, rightly
+            if not told.prompt:
+                tokens = tokens._replace(input=request_tokens(request))
+            if bill.is_partial or not any(told):
+                tokens = tokens._replace(output=max(told.output, reply_tokens(reply)))
+        is_estimated = tokens != told or bill.is_partial
+        return cls(*tokens, bill.cost, model=bill.model or model or None, estimated=is_estimated, _bill=bill)
 
     def priced(self, model: str, provider: str | None = None, **units: Any) -> Usage:
-        """With its cost at list prices, from genai-prices, which also names any further `units`.
+        """Return it with its cost at list prices, from genai-prices, which also names any further `units`.
 
-        For an unknown model it stays unpriced, so that its tokens still count and `max_cost` refuses it.
+        A cost that its reply stated stands. For an unknown model or surcharge it is returned as it is.
         """
-        import genai_prices
-
-        usage = genai_prices.Usage(
-            input_tokens=self.tokens - self.output_tokens,
-            output_tokens=self.output_tokens,
-            cache_read_tokens=self.cache_read_tokens,
-            cache_write_tokens=self.cache_write_tokens,
-            **units,
-        )
-        try:
-            return replace(self, cost=genai_prices.calc_price(usage, model, provider_id=provider).total_price)
-        except (LookupError, ValueError) as error:
-            logging.getLogger("guard").warning(
-                "no price is known for model %r, so its usage is unpriced: %s", model, error
-            )
+        if self._bill.cost is not None:
             return self
+        bill = self._bill._replace(provider=provider) if provider else self._bill
+        price = list_price(self._counts(), model, bill, **units)
+        return self if price is None else replace(self, cost=Decimal(price) / ATTODOLLARS, model=model)
 
+    def nanodollars(self) -> int | None:
+        """Return its cost, or else the list price of its model, or `None` if it is unpriced."""
+        if self.cost is not None:
+            return nanodollars(self.cost)
+        if not self.model or (price := list_price(self._counts(), self.model, self._bill)) is None:
+            return None
+        if price > REPORT_DOLLARS * ATTODOLLARS:
+            raise ValueError(f"the list price of this usage is over the limit of {REPORT_DOLLARS:,} dollars")
+        return round(price / (ATTODOLLARS // NANODOLLARS))
 
-def _dearer_units(usage: object) -> dict[str, Any]:
-    """The parts of a reply that cost more than its plain tokens."""
-    prompt = _part(usage, "prompt_tokens_details")
-    audio, cached = _part(prompt, "audio_tokens") or 0, _part(prompt, "cached_tokens") or 0
-    return {
-        # A reply does not say how much audio was cached, so as little as can be.
-        "cache_audio_read_tokens": max(0, audio + cached - _part(usage, "prompt_tokens")) if audio else None,
-        "cache_write_1h_tokens": _part(_part(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
-        "web_searches": _part(_part(usage, "server_tool_use"), "web_search_requests"),
-        "input_audio_tokens": audio or None,
-        "output_audio_tokens": _part(_part(usage, "completion_tokens_details"), "audio_tokens"),
-    }
-
-
-def _part(whole: object, name: str) -> Any:
-    return whole.get(name) if isinstance(whole, Mapping) else getattr(whole, name, None)
+    def _counts(self) -> Tokens:
+        return Tokens(self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)

@@ -49,7 +49,8 @@ def test_only_the_core_imports_its_private_modules(package, allowed):
 @pytest.mark.parametrize(
     ("package", "below"),
     [
-        ("_models", {"limits"}),
+        ("providers", set()),
+        ("_models", {"limits", "providers"}),
         ("_evidence", {"limits", "_models"}),
         ("_store", {"limits", "_models", "_errors"}),
         ("_redis", {"_errors", "_completion"}),

@@ -1,0 +1,81 @@
+"""Anthropic's messages."""
+
+from collections.abc import Sequence
+
+from guard.providers._fields import count, field, has, items, latest, text
+from guard.providers.bill import Bill, Iteration, Modes, Tokens, modes, units
+from guard.providers.openai_chat import stated_cost
+
+_USAGE_FIELDS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "cache_creation",
+    "iterations",
+    "server_tool_use",
+    "service_tier",
+    "speed",
+    "inference_geo",
+    "cost",
+    "cost_details",
+    "is_byok",
+)
+
+
+def is_reply(reply: object) -> bool:
+    return has(field(reply, "usage"), "input_tokens", "output_tokens") and not is_event(reply)
+
+
+def is_event(event: object) -> bool:
+    return text(event, "type") in ("message_start", "message_delta", "message_stop")
+
+
+def assemble(events: Sequence[object]) -> object:
+    """A delta's figures are running totals, and those that it leaves out stand as they were."""
+    usage: dict[str, object] = {}
+    for event in filter(is_event, events):
+        figures = field(event, "usage") or field(event, "message", "usage")
+        usage |= {name: value for name in _USAGE_FIELDS if (value := field(figures, name)) is not None}
+    has_ended = any(text(event, "type") in ("message_delta", "message_stop") for event in events)
+    return {
+        "model": latest(events, "message", "model"),
+        "usage": usage,
+        "is_partial": not has_ended or "input_tokens" not in usage,
+    }
+
+
+def bill(reply: object) -> Bill:
+    usage = field(reply, "usage")
+    # The top figures leave some iterations out and repeat the others, so the bill is the iterations alone.
+    iterations = tuple(map(iteration, items(usage, "iterations")))
+    whole = Iteration(Tokens.sum(each.tokens for each in iterations)) if iterations else iteration(usage)
+    return Bill(
+        whole.tokens if iterations or has(usage, "input_tokens", "output_tokens") else None,
+        text(reply, "model"),
+        units=whole.units + units(web_searches=count(usage, "server_tool_use", "web_search_requests")),
+        modes=served(usage),
+        iterations=iterations,
+        cost=stated_cost(usage),
+        is_partial=field(reply, "is_partial") is True,
+    )
+
+
+def iteration(usage: object) -> Iteration:
+    tokens = Tokens(
+        count(usage, "input_tokens"),
+        count(usage, "output_tokens"),
+        count(usage, "cache_read_input_tokens"),
+        count(usage, "cache_creation_input_tokens"),
+    )
+    # A stream can lower its count of writes without sending their lifetimes again.
+    for_an_hour = min(tokens.cache_write, count(usage, "cache_creation", "ephemeral_1h_input_tokens"))
+    return Iteration(tokens, units(cache_write_1h_tokens=for_an_hour), text(usage, "model"))
+
+
+def served(usage: object) -> Modes:
+    return modes(
+        service_tier=text(usage, "service_tier"),
+        speed=text(usage, "speed"),
+        region=text(usage, "inference_geo"),
+    )

@@ -1,0 +1,100 @@
+"""Gemini's `generateContent`, in the camel case of its JSON or the snake case of its SDK."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from guard.providers._fields import count, field, has, items, text
+from guard.providers.bill import Bill, Tokens, Units, modes, units
+
+_TRAFFIC_PREFIXES = re.compile("^(TRAFFIC_TYPE|ON_DEMAND)_")
+_BILLS_SEARCH_BY_PROMPT = re.compile(r"gemini-[12]\b")
+
+
+def is_reply(reply: object) -> bool:
+    return has(reply, "usage_metadata", "usageMetadata", "candidates")
+
+
+is_event = is_reply
+
+
+def assemble(events: Sequence[object]) -> object:
+    """Each chunk is a reply with running totals, though some have a usage without counts."""
+    usages = [usage for event in events if _has_counts(usage := _field(event, "usage_metadata"))]
+    return {
+        "usage_metadata": usages[-1] if usages else None,
+        "model_version": next(filter(None, (_field(event, "model_version") for event in events)), None),
+        "candidates": [candidate for event in events for candidate in items(event, "candidates")],
+    }
+
+
+def bill(reply: object) -> Bill:
+    usage, model = _field(reply, "usage_metadata"), _text(reply, "model_version")
+    prompt, cached = _count(usage, "prompt_token_count"), _count(usage, "cached_content_token_count")
+    if cached > prompt:  # seen with grounding, and not to be trusted
+        cached = 0
+    tokens = Tokens.from_prompt(
+        prompt + _count(usage, "tool_use_prompt_token_count"),
+        _count(usage, "candidates_token_count") + _count(usage, "thoughts_token_count"),
+        cached,
+        0,
+        _count(usage, "total_token_count"),
+    )
+    media = units(
+        input_audio_tokens=_of_modality(usage, "prompt_tokens_details", "AUDIO"),
+        cache_audio_read_tokens=min(cached, _of_modality(usage, "cache_tokens_details", "AUDIO")),
+        output_audio_tokens=_of_modality(usage, "candidates_tokens_details", "AUDIO"),
+        output_image_tokens=_of_modality(usage, "candidates_tokens_details", "IMAGE"),
+        output_video_tokens=_of_modality(usage, "candidates_tokens_details", "VIDEO"),
+    )
+    groundings = (_field(candidate, "grounding_metadata") for candidate in items(reply, "candidates"))
+    return Bill(
+        tokens if _has_counts(usage) else None,
+        model,
+        "google",
+        media + search_units(groundings, model),
+        modes(service_tier=tier_of(_text(usage, "traffic_type")) or _text(usage, "service_tier")),
+    )
+
+
+def tier_of(traffic_type: str) -> str:
+    """Name Vertex AI's kind of traffic as a service tier."""
+    return _TRAFFIC_PREFIXES.sub("", traffic_type)
+
+
+def search_units(groundings: Iterable[object], model: str) -> Units:
+    """Gemini 3 bills each distinct query, and the models before it each grounded prompt."""
+    queries = {query for each in groundings for query in _field(each, "web_search_queries") or () if query}
+    return units(web_searches=min(1, len(queries)) if _BILLS_SEARCH_BY_PROMPT.search(model) else len(queries))
+
+
+def _has_counts(usage: object) -> bool:
+    names = "prompt_token_count", "candidates_token_count", "total_token_count"
+    return any(_field(usage, name) is not None for name in names)
+
+
+def _of_modality(usage: object, details: str, modality: str) -> int:
+    parts = _field(usage, details) or ()
+    return sum(_count(part, "token_count") for part in parts if text(part, "modality") == modality)
+
+
+def _field(whole: object, name: str) -> Any:
+    return field(whole, _spelled(whole, name))
+
+
+def _text(whole: object, name: str) -> str:
+    return text(whole, _spelled(whole, name))
+
+
+def _count(whole: object, name: str) -> int:
+    return count(whole, _spelled(whole, name))
+
+
+def _spelled(whole: object, name: str) -> str:
+    return name if has(whole, name) else _camel_case(name)
+
+
+@cache
+def _camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)

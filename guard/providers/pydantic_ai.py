@@ -1,0 +1,78 @@
+"""Pydantic AI's `ModelResponse`."""
+
+from decimal import Decimal
+
+from guard.providers import anthropic, gemini, openai_chat
+from guard.providers._fields import count, field, has, items, text
+from guard.providers.bill import UNNAMED_MODEL, Bill, Iteration, Tokens, modes, shown_provider, units
+
+_UNITS = (
+    "cache_write_1h_tokens",
+    "input_audio_tokens",
+    "cache_audio_read_tokens",
+    "output_audio_tokens",
+    "output_image_tokens",
+    "output_video_tokens",
+    "web_searches",
+)
+_OPENAI_TOOLS = {
+    "file_search": "storage_searches",
+    "code_execution": "code_executions",
+    "image_generation": "image_generations",
+}
+
+
+def is_reply(reply: object) -> bool:
+    return text(reply, "kind") == "response" and has(reply, "parts")
+
+
+def bill(reply: object) -> Bill:
+    usage, details = field(reply, "usage"), field(reply, "provider_details")
+    provider = text(reply, "provider_name")
+    own = Tokens.from_prompt(
+        count(usage, "input_tokens"),
+        count(usage, "output_tokens"),
+        count(usage, "cache_read_tokens"),
+        count(usage, "cache_write_tokens"),
+    )
+    # Its totals include compaction, but not an advisor.
+    compaction, advisor = _iteration(usage, "compaction"), _iteration(usage, "advisor", UNNAMED_MODEL)
+    tokens = Tokens.sum([own, advisor.tokens])
+    dearer = {name: count(usage, name) for name in _UNITS}
+    dearer["cache_write_1h_tokens"] = max(
+        0, dearer["cache_write_1h_tokens"] - sum(dict(compaction.units).values())
+    )
+    if provider in ("openai", "azure"):
+        parts = items(reply, "parts")
+        calls = [text(part, "tool_name") for part in parts if text(part, "part_kind") == "builtin-tool-call"]
+        dearer |= {unit: calls.count(tool) for tool, unit in _OPENAI_TOOLS.items()}
+    tier = gemini.tier_of(text(details, "traffic_type"))
+    return Bill(
+        tokens if any(tokens) else None,  # it writes zeros for none
+        text(reply, "model_name"),
+        shown_provider(provider),
+        units(**dearer),
+        modes(service_tier=tier) or anthropic.served(details),
+        tuple(each for each in (compaction, advisor) if any(each.tokens)),
+        _stated_cost(usage, details),
+        None if field(usage, "cost") is None else Decimal(str(field(usage, "cost"))),
+    )
+
+
+def _iteration(usage: object, kind: str, model: str = "") -> Iteration:
+    """Read Anthropic's iterations of one kind, whose sums are details under a prefix."""
+    figures = {
+        name.removeprefix(f"{kind}_"): value
+        for name, value in (field(usage, "details") or {}).items()
+        if name.startswith(kind)
+    }
+    return anthropic.iteration({**figures, "cache_creation": figures, "model": model})
+
+
+def _stated_cost(usage: object, details: object) -> float | Decimal | None:
+    if field(usage, "cost") == 0 and not field(details, "is_byok"):  # how a gateway marks a cached reply
+        return 0
+    stated = {"cost": field(details, "cost"), "is_byok": field(details, "is_byok"), "cost_details": details}
+    if stated["is_byok"]:  # a fee of nothing is left out
+        stated["cost"] = stated["cost"] or 0
+    return openai_chat.stated_cost(stated)
