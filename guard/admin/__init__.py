@@ -2,6 +2,7 @@
 
 from guard._client.run import EXTENDABLE
 from guard._models.budgets import BUDGETS, Budget, Unit
+from guard._redis.faults import is_refusal, lacks_permission, transient_cause
 from guard._store.summary import Summary
 from guard.admin._notices import channel, watch
 from guard.admin._servers import primaries
@@ -17,9 +18,12 @@ __all__ = [
     "channel",
     "delete",
     "evidence",
+    "is_refusal",
     "keys",
     "keys_without_ttl",
+    "lacks_permission",
     "primaries",
     "summaries",
+    "transient_cause",
     "watch",
 ]

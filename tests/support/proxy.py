@@ -8,16 +8,16 @@ from contextlib import suppress
 
 class Proxy(socketserver.ThreadingTCPServer):
     """`loses()` is asked once for each script that Redis has run. Its reply is then lost with the
-    connection or, if `silently`, with the connection left open."""
+    connection or, if `silently`, with the connection left open. `rewrite` changes what Redis is sent."""
 
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, port, loses=lambda: False, silently=False):
+    def __init__(self, port, loses=lambda: False, silently=False, rewrite=bytes):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.upstream, self.loses, self.silently = ("127.0.0.1", port), loses, silently
         self.url = f"redis://127.0.0.1:{self.server_address[1]}"
-        self.sent, self.lost = [], 0
+        self.rewrite, self.sent, self.lost = rewrite, [], 0
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -42,7 +42,7 @@ class _Relay(socketserver.BaseRequestHandler):
             while data := self.request.recv(1 << 16):
                 self.awaits_script |= b"\r\nEVAL" in data
                 self.server.sent.append(data)
-                upstream.sendall(data)
+                upstream.sendall(self.server.rewrite(data))
         with suppress(OSError):
             upstream.shutdown(socket.SHUT_RDWR)
 
