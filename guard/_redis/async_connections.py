@@ -67,6 +67,7 @@ class AsyncConnections:
     async def exchange(self, node: Node, commands: Sequence[Command], wait: float | None) -> list[Any]:
         loop = asyncio.get_running_loop()
         if loop not in self._loops:
+            self._forget_closed_loops()
             closer = self._close_with(loop)
             self._loops[loop] = defaultdict(_AsyncPool), closer
             await anext(closer)
@@ -104,10 +105,20 @@ class AsyncConnections:
             for pool in self._loops.pop(loop)[0].values():
                 await pool.drop_idle()
 
+    def _forget_closed_loops(self) -> None:
+        """Close the sockets of loops that were closed without a shutdown, as by a bare `loop.close()`."""
+        for loop in list(self._loops):
+            if loop.is_closed():
+                pools, _ = self._loops.pop(loop, ({}, None))  # another thread may be here too
+                for pool in pools.values():
+                    for link in pool.idle:
+                        link.close_without_loop()
+
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
+        self._forget_closed_loops()
         pools, _ = self._loops.get(asyncio.get_running_loop(), ({}, None))
         for pool in list(pools.values()):
             await pool.drop_idle()

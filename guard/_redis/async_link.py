@@ -6,6 +6,8 @@ the layers of streams, coroutines and timeouts in between are a large part of wh
 
 import asyncio
 import math
+from asyncio.trsock import TransportSocket
+from contextlib import suppress
 from typing import Any
 
 import hiredis
@@ -13,9 +15,10 @@ import redis.asyncio
 from redis.asyncio.connection import DefaultParser
 from redis.exceptions import ConnectionError, InvalidResponse, RedisError, ResponseError
 
+from guard._redis.faults import ConnectionClosed
+
 # Any other class, such as fakeredis's, may send and read in a way of its own.
 _PLAIN = (redis.asyncio.Connection, redis.asyncio.SSLConnection, redis.asyncio.UnixDomainSocketConnection)
-_CLOSED = "Connection closed by server."
 
 
 class AsyncLink:
@@ -46,6 +49,16 @@ class AsyncLink:
     async def close(self) -> None:
         await self._connection.disconnect(nowait=True)
 
+    def close_without_loop(self) -> None:
+        """Close the socket of a link whose event loop is closed, for which asyncio has no public way."""
+        writer = self._connection._writer
+        if isinstance(writer, asyncio.StreamWriter):
+            socket = writer.get_extra_info("socket")
+            with suppress(RuntimeError):  # marks it as closed, and fails to schedule the rest
+                writer.transport.abort()
+            if isinstance(socket, TransportSocket):  # uvloop has closed its own
+                socket._sock.close()  # type: ignore[attr-defined]
+
 
 class _RedisProtocol(asyncio.Protocol):
     """Takes over an open transport, and resolves one future with the replies of each exchange."""
@@ -61,7 +74,7 @@ class _RedisProtocol(asyncio.Protocol):
 
     def exchange(self, packed: bytes, count: int, wait: float | None) -> asyncio.Future[list[Any]]:
         if self._transport.is_closing():
-            raise ConnectionError(_CLOSED)
+            raise ConnectionClosed
         self._transport.write(packed)
         self._answer, self._replies, self._count = self._loop.create_future(), [], count
         self._deadline = math.inf if wait is None else self._loop.time() + wait
@@ -83,7 +96,9 @@ class _RedisProtocol(asyncio.Protocol):
             self._answer.set_result(self._replies[: self._count])
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._fail(ConnectionError(f"Connection lost: {error}" if error else _CLOSED))
+        lost = ConnectionError(f"Connection lost: {error}") if error else ConnectionClosed()
+        lost.__cause__ = error
+        self._fail(lost)
 
     def _watch_deadline(self) -> None:
         """Set a timer unless one is due in time, since a timer for each call adds a tenth to its CPU time."""
