@@ -1,5 +1,6 @@
 """The sizes that the guard accepts, and the checks that refuse the rest by name."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 
@@ -16,6 +17,21 @@ COUNT = 10**12
 REPORT_DOLLARS = 10_000
 BUDGET_DOLLARS = 1_000_000
 LEASE_SECONDS = 30 * 24 * 3600
+
+_PASSWORD = re.compile(
+    r"""
+      (redis|valkey|unix)(s?\+\w+|s)? (:/|//) \S*@  # in our URLs, even with a / in it or a slip before it
+    | ://[^\s/:@]*: (?!\d+[\s?\#]) [^/]*@           # in any other, unless that is a port
+    | (^|[=/]) :\S+@                                # with no scheme
+    | [?&,;] \w*password=.                          # as an option
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def has_password(text: str) -> bool:
+    """Tell whether `text` holds a URL with a password, well formed or not."""
+    return bool(_PASSWORD.search(text))
 
 
 def checked_text(name: str, value: str, most_bytes: int, *, may_be_empty: bool = False) -> str:

@@ -6,7 +6,7 @@ connections without its clients and pools, which resend silently, block for up t
 """
 
 from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from redis.exceptions import ResponseError
@@ -29,7 +29,7 @@ class Node:
 
     name: str
     connection_class: Any
-    settings: Mapping[str, Any]
+    settings: Mapping[str, Any] = field(repr=False)  # they hold the password
 
     def options(self, timeout: float | None, retry: object) -> dict[str, Any]:
         return {**self.settings, "socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": retry}

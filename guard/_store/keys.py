@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote, unquote
 
-from guard.limits import ID_BYTES, checked_text
+from guard.limits import ID_BYTES, checked_text, has_password
 
 # In the order of lua/lib/runtime/keys.lua.
 PARTS = ("state", "ledger", "turns", "events", "holds", "tasks", "due")
@@ -23,6 +23,8 @@ class KeySpace:
         self.prefix = checked_text("prefix", prefix, ID_BYTES)
         if "{" in prefix or "}" in prefix:
             raise ValueError("prefix must not contain braces, as the run's id is the hash tag")
+        if has_password(prefix):
+            raise ValueError("prefix must not be a URL with a password, as every key would show it")
 
     @property
     def channel(self) -> str:

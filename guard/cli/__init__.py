@@ -3,10 +3,11 @@
 import click
 
 from guard.cli import _control, _doctor, _list, _replay, _show, _sweep, _timeline, _top
+from guard.cli._passwords import PasswordSafeGroup
 from guard.cli._session import group_options
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=PasswordSafeGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @group_options
 @click.version_option(package_name="turnguard")
 def main() -> None:

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from rich.console import Console
 
 from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped, Snapshot, admin
+from guard.cli._passwords import real_url
 from guard.cli._words import plural, printable
 
 Decorated = Callable[..., Any]
@@ -112,7 +113,9 @@ def _with_options(function: Decorated) -> Decorated:
         click.option("--json", "as_json", is_flag=True, help="Print JSON."),
         click.option("--prefix", help=f"The keys' prefix. [default: $TURNGUARD_PREFIX, or {DEFAULT_PREFIX}]"),
         click.option(
-            "--url", help=f"The server. [default, except for replay: $TURNGUARD_URL, or {DEFAULT_URL}]"
+            "--url",
+            callback=real_url,
+            help=f"The server. [default, except for replay: $TURNGUARD_URL, or {DEFAULT_URL}]",
         ),
     ):
         function = option(function)
