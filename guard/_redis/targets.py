@@ -1,30 +1,25 @@
 """This module builds a topology from a URL, or from the settings of a redis-py client."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
 
 import redis
 import redis.asyncio
 import redis.asyncio.connection
+import redis.asyncio.sentinel
 import redis.connection
+import redis.sentinel
 
 from guard._redis.connections import Node
 from guard._redis.topology import Address, Cluster, Sentinels, Topology
+from guard.limits import has_password
 
 SCHEMES = "redis://, rediss://, unix://, redis+cluster://, redis+sentinel:// or memory://"
 
 # Settings that belong to a client's own pool, or to resending, which the guard does itself.
-_NOT_OURS = (
-    "maint",
-    "orig_",
-    "oss_",
-    "retry",
-    "connection_pool",
-    "max_connections",
-    "redis_connect_func",
-    "timeout",
-)
+_NOT_OURS = ("maint", "orig_", "oss_", "retry", "connection_pool", "max_connections", "timeout")
 _FIXED = {"protocol": 2, "decode_responses": False, "health_check_interval": 0}
 
 
@@ -42,7 +37,7 @@ def from_url(url: str, *, is_async: bool) -> Topology:
         raise ValueError(f"url must start with {SCHEMES}")
     try:
         parts = urlsplit(f"{transport}://{rest}")
-        if parts.netloc and rest.count("@") > parts.netloc.count("@"):
+        if (parts.netloc or transport != "unix") and rest.count("@") > parts.netloc.count("@"):
             raise ValueError("part of the password would be taken for the address")
         if not kind:
             return Topology(_node(*_parse(f"{transport}://{rest}", is_async)))
@@ -68,7 +63,7 @@ def _parse_many(
 ) -> tuple[list[Address], Any, dict[str, Any]]:
     credentials, at, hosts = parts.netloc.rpartition("@")
     default_port = 26379 if parts.path != path else 6379
-    split = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    split = [urlsplit(f"//{host}") for host in _checked_name(hosts).split(",")]
     addresses = [(host.hostname or "localhost", host.port or default_port) for host in split]
     return addresses, *_parse(f"{parts.scheme}://{credentials}{at}host{path}?{query}", is_async)
 
@@ -87,7 +82,9 @@ def _sentinels(parts: SplitResult, is_async: bool) -> Topology:
     addresses, connection_class, settings = _parse_many(parts, f"/{database}", urlencode(options), is_async)
     sentinel = _node_maker(connection_class, {**settings, **login, "db": 0})
     return Sentinels(
-        unquote(service), list(map(sentinel, addresses)), _node_maker(connection_class, settings)
+        _checked_name(unquote(service)),
+        list(map(sentinel, addresses)),
+        _node_maker(connection_class, settings),
     )
 
 
@@ -110,16 +107,33 @@ def from_client(client: Any, *, is_async: bool) -> tuple[Topology, float | None]
     if isinstance(client, module.RedisCluster):
         return _cluster_of(client, is_async)
     pool = client.connection_pool
-    node = _node(pool.connection_class, pool.connection_kwargs)
-    timeout = node.connection_class(**pool.connection_kwargs).socket_timeout
-    if not hasattr(pool, "sentinel_manager"):
-        return Topology(node), timeout
-    pools = [sentinel.connection_pool for sentinel in pool.sentinel_manager.sentinels]
+    timeout = pool.connection_class(**pool.connection_kwargs).socket_timeout
+    if hasattr(pool, "sentinel_manager"):
+        return _sentinels_of(pool, module), timeout
+    return Topology(_node(pool.connection_class, pool.connection_kwargs)), timeout
+
+
+def _sentinels_of(pool: Any, module: Any) -> Topology:
+    manager, settings = pool.sentinel_manager, pool.connection_kwargs
+    pools = [sentinel.connection_pool for sentinel in manager.sentinels]
     sentinels = [_node(each.connection_class, each.connection_kwargs) for each in pools]
-    unmanaged = (
-        module.SSLConnection if issubclass(pool.connection_class, module.SSLConnection) else module.Connection
+    unmanaged = {
+        module.sentinel.SentinelManagedConnection: module.Connection,
+        module.sentinel.SentinelManagedSSLConnection: module.SSLConnection,
+    }
+    if pool.connection_class in unmanaged:
+        make_node = _node_maker(unmanaged[pool.connection_class], settings)
+    else:  # the user's own class, which can't be made without its pool
+        managed = partial(pool.connection_class, connection_pool=settings["connection_pool"])
+        make_node = _node_maker(managed, settings)
+    forced_host = manager._force_master_ip  # redis-py has no public way to it
+    return Sentinels(
+        _checked_name(pool.service_name),
+        sentinels,
+        make_node,
+        remap=lambda address: (forced_host or address[0], address[1]),
+        min_peers=manager.min_other_sentinels,
     )
-    return Sentinels(pool.service_name, sentinels, _node_maker(unmanaged, node.settings)), timeout
 
 
 def _cluster_of(client: Any, is_async: bool) -> tuple[Topology, float | None]:
@@ -127,10 +141,18 @@ def _cluster_of(client: Any, is_async: bool) -> tuple[Topology, float | None]:
     nodes = list(manager.startup_nodes.values())
     # An asyncio node has the settings itself; a blocking one has a client that does.
     source = nodes[0] if is_async else client.get_redis_connection(client.get_default_node()).connection_pool
-    make_node = _node_maker(source.connection_class, source.connection_kwargs)
-    remap = manager.address_remap or (lambda address: address)
-    cluster = Cluster([(node.host, node.port) for node in nodes], lambda address: make_node(remap(address)))
+    # The client's own hook may send READONLY, with which a deposed primary would serve stale reads.
+    users_hook = None if is_async else client.user_on_connect_func
+    settings = source.connection_kwargs | {"redis_connect_func": users_hook and partial(_log_in, users_hook)}
+    seeds = [(node.host, node.port) for node in nodes]
+    cluster = Cluster(seeds, _node_maker(source.connection_class, settings), manager.address_remap)
     return cluster, source.connection_class(**source.connection_kwargs).socket_timeout
+
+
+def _log_in(users_hook: Callable[[Any], object], connection: Any) -> None:
+    """Run a cluster client's `redis_connect_func` as that client does: after the usual handshake."""
+    connection.on_connect()
+    users_hook(connection)
 
 
 def _node_maker(connection_class: Any, settings: Mapping[str, Any]) -> Callable[[Address], Node]:
@@ -139,7 +161,14 @@ def _node_maker(connection_class: Any, settings: Mapping[str, Any]) -> Callable[
 
 def _node(connection_class: Any, settings: Mapping[str, Any]) -> Node:
     name = settings.get("path") or f"{settings.get('host', 'localhost')}:{settings.get('port', 6379)}"
-    return Node(name, connection_class, _ours(settings))
+    return Node(_checked_name(str(name)), connection_class, _ours(settings))
+
+
+def _checked_name(name: str) -> str:
+    """Return a host, a path or a service's name, which errors will quote."""
+    if has_password(name):
+        raise ValueError("a host, path or service name holds a URL's password; give a URL to from_url")
+    return name
 
 
 def _ours(settings: Mapping[str, Any]) -> dict[str, Any]:

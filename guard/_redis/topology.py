@@ -1,7 +1,8 @@
 """This module finds the server that has a key: a single server, a Sentinel primary or a cluster shard."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
@@ -12,6 +13,7 @@ from guard._redis.connections import Command, Node
 from guard._redis.faults import TransientFault
 
 Address = tuple[str, int]
+Remap = Callable[[Address], Address]
 Ask = Callable[[Node, Command], Awaitable[Any]]
 
 # A deposed primary goes on accepting writes, which are all lost, until the Sentinels demote it.
@@ -20,6 +22,9 @@ PRIMARY_TRUSTED_SECONDS = 0.5
 
 class Topology:
     """Routes every key to one server. Subclasses look their primaries up, and again after `invalidate`."""
+
+    has_slots = False
+    """Whether a script's keys must share a slot. A cluster behind a plain URL shows only by `CrossSlot`."""
 
     def __init__(self, node: Node) -> None:
         self.name, self._only = node.name, node
@@ -54,32 +59,47 @@ class Topology:
 class _Discovered(Topology):
     """Finds primaries by asking a seed node. A seed that fails goes last, so it costs only one try."""
 
-    def __init__(self, name: str, seeds: list[Node], make_node: Callable[[Address], Node]) -> None:
-        self.name, self._seeds, self._make_node = name, seeds, make_node
+    def __init__(
+        self, name: str, seeds: list[Node], make_node: Callable[[Address], Node], remap: Remap | None
+    ) -> None:
+        """`remap` turns an address that a server announces into one that can be reached from here."""
+        self.name, self._seeds, self._make_node, self._remap = name, seeds, make_node, remap
         self._nodes: dict[Address, Node] = {}
 
     def node(self, address: Address) -> Node:
+        return self._node_at(self._remap(address) if self._remap else address)
+
+    def _node_at(self, address: Address) -> Node:
         return self._nodes.get(address) or self._nodes.setdefault(address, self._make_node(address))
 
-    async def _ask_seed(self, ask: Ask, *commands: Command) -> tuple[Node, list[Any]]:
-        """Send commands to the first seed, and return it with its answers. The last must name a primary."""
+    @contextmanager
+    def _seed(self) -> Iterator[Node]:
+        """Give the first seed, and put it last if the block raises."""
         seed = self._seeds[0]
         try:
-            answers = [await ask(seed, command) for command in commands]
-            if not answers[-1]:
-                raise TransientFault(f"knows no primary for the {self.name}")
+            yield seed
         except BaseException:
             self._seeds = [*(node for node in self._seeds if node is not seed), seed]
             raise
-        return seed, answers
+
+    def _knows_no_primary(self) -> TransientFault:
+        return TransientFault(f"knows no primary for the {self.name}")
 
 
 class Sentinels(_Discovered):
     """Routes every key to the primary that the Sentinels name."""
 
-    def __init__(self, service: str, sentinels: list[Node], make_node: Callable[[Address], Node]) -> None:
-        super().__init__(f"Sentinel service {service!r}", sentinels, make_node)
-        self._service, self._trusted_until = service, 0.0
+    def __init__(
+        self,
+        service: str,
+        sentinels: list[Node],
+        make_node: Callable[[Address], Node],
+        remap: Remap | None = None,
+        min_peers: int = 0,
+    ) -> None:
+        """A Sentinel that knows fewer than `min_peers` others is not believed."""
+        super().__init__(f"Sentinel service {service!r}", sentinels, make_node, remap)
+        self._service, self._min_peers, self._trusted_until = service, min_peers, 0.0
         self._primary: Node | None = None
 
     def known(self, key: bytes) -> Node | None:
@@ -96,23 +116,38 @@ class Sentinels(_Discovered):
 
     async def replicas(self, key: bytes, ask: Ask) -> tuple[Node, int]:
         """Return the primary and the number of its healthy replicas, as Sentinels may promote any of them."""
-        primary, (rows,) = await self._look_up(ask, ("SENTINEL", "REPLICAS", self._service))
-        replicas = [dict(zip(row[::2], row[1::2], strict=True)) for row in rows]
+        primary, announced, (rows,) = await self._look_up(ask, ("SENTINEL", "REPLICAS", self._service))
         return primary, sum(
             b"s_down" not in replica[b"flags"]  # not "disconnected", which one is as it is promoted
             and replica[b"master-host"] != b"?"  # a deposed primary, not yet demoted
-            and self.node((replica[b"ip"].decode(), int(replica[b"port"]))) is not primary
-            for replica in replicas
+            and [replica[b"ip"], replica[b"port"]] != announced
+            for replica in map(_fields, rows)
         )
 
-    async def _look_up(self, ask: Ask, *first: Command) -> tuple[Node, list[Any]]:
-        question = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._service)
-        _, (*answers, (host, port)) = await self._ask_seed(ask, *first, question)
-        primary = self._primary = self.node((host.decode(), int(port)))
-        return primary, answers
+    async def _look_up(self, ask: Ask, *first: Command) -> tuple[Node, list[bytes], list[Any]]:
+        """Return the primary, its address as a Sentinel gives it, and that Sentinel's answers to `first`."""
+        with self._seed() as sentinel:
+            answers = [await ask(sentinel, command) for command in first]
+            announced = await ask(sentinel, ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._service))
+            if not announced:
+                raise self._knows_no_primary()
+            if self._min_peers:
+                await self._check_peers(sentinel, ask)
+        primary = self._primary = self.node((announced[0].decode(), int(announced[1])))
+        return primary, announced, answers
+
+    async def _check_peers(self, sentinel: Node, ask: Ask) -> None:
+        services = map(_fields, await ask(sentinel, ("SENTINEL", "MASTERS")))
+        peers = {service[b"name"].decode(): int(service[b"num-other-sentinels"]) for service in services}
+        if peers.get(self._service, 0) < self._min_peers:
+            raise TransientFault(f"knows fewer other Sentinels than min_other_sentinels={self._min_peers}")
 
     def invalidate(self) -> None:
         self._trusted_until = 0.0
+
+
+def _fields(row: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(row[::2], row[1::2], strict=True))
 
 
 Shard = list[Node]  # its primary, then its healthy replicas
@@ -121,9 +156,13 @@ Shard = list[Node]  # its primary, then its healthy replicas
 class Cluster(_Discovered):
     """Routes each key to the primary of the shard that serves its slot."""
 
-    def __init__(self, seeds: Sequence[Address], make_node: Callable[[Address], Node]) -> None:
-        super().__init__("cluster at {}:{}".format(*seeds[0]), [], make_node)
-        self._seeds = [self.node(address) for address in seeds]
+    has_slots = True
+
+    def __init__(
+        self, seeds: Sequence[Address], make_node: Callable[[Address], Node], remap: Remap | None = None
+    ) -> None:
+        super().__init__("cluster at {}:{}".format(*seeds[0]), [], make_node, remap)
+        self._seeds = [self._node_at(address) for address in seeds]
         self._slots: list[Shard] | None = None
 
     def known(self, key: bytes) -> Node | None:
@@ -147,7 +186,9 @@ class Cluster(_Discovered):
         raise TransientFault("knows no node that serves this run's slot")
 
     async def _look_up(self, ask: Ask) -> list[Shard]:
-        seed, (ranges,) = await self._ask_seed(ask, ("CLUSTER", "SLOTS"))
+        with self._seed() as seed:
+            if not (ranges := await ask(seed, ("CLUSTER", "SLOTS"))):
+                raise self._knows_no_primary()
         slots: list[Shard] = [[]] * REDIS_CLUSTER_HASH_SLOTS
         for first, last, *members in ranges:
             # A node that does not know its own address gives none.

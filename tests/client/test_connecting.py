@@ -53,12 +53,39 @@ def test_a_client_of_the_other_kind_is_refused():
         "redis://127.0.0.1?pasword={}",
         "redis+cluster://user:{}/@127.0.0.1",
         "redis+sentinel://:{}@127.0.0.1",
+        "redis:///:{}@127.0.0.1",
+        "redis://redis://:{}@127.0.0.1",
+        "redis://127.0.0.1&password={}",
+        "redis+cluster://127.0.0.1,password={}",
+        "redis+cluster://127.0.0.1,other&password={}",
+        "redis+sentinel://127.0.0.1/service&password={}",
+        "unix:///:{}@/tmp/socket",
+        "unix:///tmp/socket&password={}",
     ],
 )
 def test_a_bad_url_is_refused_without_its_password(url):
     password = "hunter2"
     with pytest.raises(ValueError, match="url") as caught:
         Guard.from_url(url.format(password))
+    assert password not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        lambda url: Guard(url),
+        lambda url: Guard(redis.Redis(url)),
+        lambda url: Guard(redis.Sentinel([(url, 1)]).master_for("service")),
+        lambda url: Guard(redis.Sentinel([("127.0.0.1", 1)]).master_for(url)),
+        lambda url: Guard.from_url("prefix", url),
+        lambda url: Guard.from_url("memory://", url),
+        lambda url: Guard.from_url("memory://", timeout=url),
+    ],
+)
+def test_a_url_in_the_wrong_place_is_refused_without_its_password(slip):
+    password = "hunter2"
+    with pytest.raises((TypeError, ValueError)) as caught:
+        slip(f"redis://:{password}@127.0.0.1")
     assert password not in "".join(traceback.format_exception(caught.value))
 
 

@@ -53,7 +53,7 @@ def test_only_the_core_imports_its_private_modules(package, allowed):
         ("_models", {"limits", "providers"}),
         ("_evidence", {"limits", "_models"}),
         ("_store", {"limits", "_models", "_errors"}),
-        ("_redis", {"_errors", "_completion"}),
+        ("_redis", {"limits", "_errors", "_completion"}),
     ],
 )
 def test_the_core_imports_downwards_only(package, below):
