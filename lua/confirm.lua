@@ -1,9 +1,8 @@
 -- The steps around a WAIT for replicas. Any reader may take them, so the mark is the same in every format.
 -- In: nothing, to write the unconfirmed mark again, as WAIT only vouches for its own connection's writes;
 -- or the name of a verdict, to clear the mark unless a failover has left another verdict here.
--- Out: nil if no verdict is unconfirmed; else its name, and 1 if a replica is online or 0.
+-- Out: the name of the unconfirmed verdict, or nil if there is none.
 local keys = require('runtime.keys')
-local replicas = require('runtime.replicas')
 
 local confirmed = ARGV[1]
 local unconfirmed, epoch, outcome, at_ms = unpack(redis.call('HMGET', keys.state,
@@ -16,4 +15,4 @@ if not confirmed then
 elseif confirmed == name then
   redis.call('HDEL', keys.state, 'verdict_unconfirmed')
 end
-return { name, replicas.online() and 1 or 0 }
+return name

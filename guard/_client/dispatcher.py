@@ -6,19 +6,16 @@ from typing import Any
 
 from redis.exceptions import NoScriptError, ResponseError
 
+from guard._client.confirming import confirm_verdict
 from guard._client.hooks import Hooks
 from guard._client.index import Entry, Index
 from guard._errors import GuardUnavailable
 from guard._models.records import Event, EventKind
-from guard._redis.faults import TransientFault
 from guard._redis.transport import TimedCall, Transport
 from guard._store import state as stored
 from guard._store.keys import KeySpace
 from guard._store.requests import Reply, Request, has_unconfirmed_verdict, nothing, this_process
-from guard._store.scripts import script
 from guard.limits import ID_BYTES, checked_text
-
-_WAITS_IN_A_CALL = 5  # so that a failover is noticed in time
 
 
 class Dispatcher:
@@ -91,23 +88,7 @@ class Dispatcher:
             if not has_unconfirmed_verdict(reply):
                 return reply
             # Asking again afterwards gets the verdict that was confirmed, even across a failover.
-            await self._confirm(key, call)
-
-    async def _confirm(self, state_key: bytes, call: TimedCall) -> None:
-        primary, expected = await self.transport.topology.replicas(state_key, call.ask)
-        confirm = ("EVAL", script("confirm").source, 1, state_key)
-        unconfirmed = await call.ask(primary, confirm)
-        _, online = unconfirmed or (None, 0)
-        if unconfirmed and (needed := max(expected, online)):
-            wait = ("WAIT", needed, max(1, round(1000 * self.transport.time_limit / _WAITS_IN_A_CALL)))
-            unconfirmed, confirmations = await call.exchange(primary, (confirm, wait))
-            if unconfirmed and confirmations < needed:
-                raise TransientFault(
-                    f"has a verdict that only {confirmations} of {needed} replicas have confirmed"
-                )
-        if unconfirmed:
-            verdict_name, _ = unconfirmed
-            await call.ask(primary, (*confirm, verdict_name))
+            await confirm_verdict(key, call)
 
 
 def _is_undone(event: Event, reply: Reply) -> bool:

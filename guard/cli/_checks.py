@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import uuid4
@@ -25,23 +25,47 @@ class Finding:
     remedy: str | None = None
 
 
-def check_server(client: redis.Redis) -> Iterator[Finding]:
+def check_server(server: str, client: redis.Redis) -> Iterator[Finding]:
     try:
         yield _latency(client)
-        info: Any = client.info()
-    except redis.exceptions.NoPermissionError as error:
-        yield Finding("permissions", "problem", f"The server can't be examined: {error}", RECIPE)
-    except (redis.AuthenticationError, redis.ResponseError) as error:
-        yield refused_login(error)
+        info = _unless_refused(client.info)
+        is_replica = info and info.get("role") == "slave"  # where WAIT is always an error
+        verdicts = [] if is_replica else [_verdicts(client, has_info=info is not None)]
     except redis.RedisError as error:
-        remedy = "Check the URL and the network, and that the server is running."
-        yield Finding("reachability", "problem", str(error), remedy)
+        yield _barrier(server, error)
+        return
+    if info is None:
+        message = "INFO is refused, so the version, persistence, replicas and eviction can't be checked."
+        yield Finding("info", "warning", message, "Grant +info, or check them in the provider's console.")
     else:
         yield from (_version(info), _persistence(client, info), _replicas(info), _eviction(info))
+    yield from verdicts
+
+
+def _unless_refused(ask: Callable[[], Any]) -> Any:
+    try:
+        return ask()
+    except redis.ResponseError as error:
+        if admin.is_refusal(error):
+            return None
+        raise
+
+
+def _barrier(server: str, error: redis.RedisError) -> Finding:
+    if admin.lacks_permission(error):
+        return Finding("permissions", "problem", f"The server can't be examined: {error}", RECIPE)
+    try:
+        message = f"Redis ({server}) {admin.transient_cause(error, server)}"
+    except GuardError as refusal:
+        return refused_login(refusal)
+    remedy = "Check the URL and the network, and that the server is running."
+    return Finding("reachability", "problem", message, remedy)
 
 
 def refused_login(error: Exception) -> Finding:
-    return Finding("login", "problem", str(error), "Check the URL's user name, password and database.")
+    return Finding(
+        "login", "problem", str(error), "Check the URL's user name, password, database and certificates."
+    )
 
 
 def _latency(client: redis.Redis) -> Finding:
@@ -119,6 +143,19 @@ def _replicas(info: dict[str, Any]) -> Finding:
     return Finding("replicas", "ok", f"{plural(healthy, 'replica')} in step.")
 
 
+def _verdicts(client: redis.Redis, has_info: bool) -> Finding:
+    if _unless_refused(lambda: client.wait(0, 1)) is None:
+        message = "WAIT is refused, so no replica confirms a verdict, and a failover can lose one."
+        return Finding("verdicts", "warning", message, "Grant +wait, or use a server that has it.")
+    if not has_info:
+        message = (
+            "INFO is refused, so unless Sentinels or a cluster name a replica, a verdict waits only briefly "
+            "for one. A failover can lose a verdict while the replica lags."
+        )
+        return Finding("verdicts", "warning", message, "Grant +info, or use a server that has it.")
+    return Finding("verdicts", "ok", "A verdict waits for a replica, if there is one.")
+
+
 def _eviction(info: dict[str, Any]) -> Finding:
     policy, limit = info.get("maxmemory_policy", "unknown"), info.get("maxmemory")
     if policy == "noeviction":
@@ -141,18 +178,17 @@ def check_permissions(guard: Guard, client: redis.Redis) -> Finding:
         run = guard.start(f"turnguard-doctor-{uuid4().hex[:8]}", Policy(ttl=2))
         run.begin(reserve=Usage(1)).next([ToolResult("doctor", {}, "")])
         admin.evidence(run), admin.keys(run), run.snapshot(), run.events()
-        client.wait(0, 1)
         client.publish(admin.channel(guard), "")
     except redis.ResponseError as error:
         return Finding("permissions", "problem", f"Redis refused a command: {error}", RECIPE)
     except (GuardError, redis.RedisError) as error:
         remedy = (
             RECIPE
-            if "permission" in str(error)
+            if admin.lacks_permission(error)
             else "Mend the cause that it names: workers get this error too."
         )
         return Finding("permissions", "problem", str(error), remedy)
-    return Finding("permissions", "ok", "This user can run a turn, confirm a verdict and publish.")
+    return Finding("permissions", "ok", "This user can run a turn and publish.")
 
 
 def check_ttls(guard: Guard) -> Finding:

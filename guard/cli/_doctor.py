@@ -51,7 +51,7 @@ def _examine(session: Session) -> Iterator[tuple[str | None, Finding]]:
     with ExitStack() as stack:
         are_reachable = True
         for server, client in clients.items():
-            for finding in check_server(stack.enter_context(client)):
+            for finding in check_server(server, stack.enter_context(client)):
                 are_reachable &= finding.check not in _BARRIERS
                 yield server, finding
         if are_reachable:

@@ -50,12 +50,32 @@ def test_a_managed_server_that_evicts_and_refuses_config(tmp_path, cli):
     assert found["ttls"] == ("problem", "1 key without a TTL, such as guard:{old}:ledger")
 
 
-@pytest.mark.parametrize("denied", ["-pexpire", "-publish", "-info", "-wait"])
+@pytest.mark.parametrize("denied", ["-pexpire", "-publish"])
 def test_a_missing_permission(server, cli, denied):
     with server.client() as client:
         client.execute_command("ACL", "SETUSER", "few", "reset", "on", ">pw", "~*", "&*", "+@all", denied)
     found = faults(cli.json("doctor", url=server.url.replace("//", "//few:pw@"), code=1))
     assert found["permissions"][0] == "problem"
+
+
+@pytest.mark.parametrize(
+    ("command", "weaker"), [("info", "waits only briefly"), ("wait", "no replica confirms a verdict")]
+)
+def test_a_server_without_info_or_wait_is_weaker(tmp_path, server, cli, command, weaker):
+    with server.client() as client:
+        client.execute_command(
+            "ACL", "SETUSER", "few", "reset", "on", ">pw", "~*", "&*", "+@all", f"-{command}"
+        )
+    with RedisServer(tmp_path, "--rename-command", command, "") as managed:
+        for url in (managed.url, server.url.replace("//", "//few:pw@")):
+            found = faults(cli.json("doctor", url=url))
+            assert weaker in found["verdicts"][1]
+            assert ("info" in found) == (command == "info")
+
+
+def test_a_server_without_auth_does_not_get_the_password_printed(tmp_path, cli):
+    with RedisServer(tmp_path, "--rename-command", "AUTH", "") as server:
+        assert "hunter2" not in cli("doctor", url=server.url.replace("//", "//:hunter2@"), code=5).output
 
 
 def test_a_dead_server(cli):
