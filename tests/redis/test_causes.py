@@ -35,6 +35,18 @@ def test_a_refusal_that_quotes_a_key_is_a_refusal(server, connect):
             assert not admin.lacks_permission(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("raised", "is_permission"),
+    [("NOPERM this user has no permissions to run HDEL", True), ("no run is named NOPERM or OOM", False)],
+)
+def test_a_scripts_own_error_is_read_by_its_opening(server, raised, is_permission):
+    script = ("EVAL", "error(ARGV[1], 0)", 0, raised)
+    with Guard.from_url(server.url) as guard, pytest.raises(GuardError, match="refused the call") as caught:
+        complete(guard._dispatcher.transport.retrying(lambda call: call.send(b"", script)))
+    assert ("lacks a permission" in str(caught.value)) == is_permission
+    assert admin.lacks_permission(caught.value) == is_permission
+
+
 def test_a_server_without_auth_does_not_get_the_password_printed(tmp_path, connect):
     password = "hunter2"
     with Member(tmp_path, "--rename-command", "AUTH", "") as server, pytest.raises(GuardError) as caught:
