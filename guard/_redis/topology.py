@@ -12,9 +12,9 @@ from guard._errors import GuardError
 from guard._redis.connections import Command, Node
 from guard._redis.faults import TransientFault
 
-Address = tuple[str, int]
-Remap = Callable[[Address], Address]
-Ask = Callable[[Node, Command], Awaitable[Any]]
+type Address = tuple[str, int]
+type Remap = Callable[[Address], Address]
+type Ask = Callable[[Node, Command], Awaitable[Any]]
 
 # A deposed primary goes on accepting writes, which are all lost, until the Sentinels demote it.
 PRIMARY_TRUSTED_SECONDS = 0.5
@@ -150,7 +150,7 @@ def _fields(row: list[bytes]) -> dict[bytes, bytes]:
     return dict(zip(row[::2], row[1::2], strict=True))
 
 
-Shard = list[Node]  # its primary, then its healthy replicas
+type Shard = list[Node]  # its primary, then its healthy replicas
 
 
 class Cluster(_Discovered):
