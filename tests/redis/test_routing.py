@@ -1,6 +1,9 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from guard import GuardError, GuardUnavailable, Usage
+from guard import Guard, GuardError, GuardUnavailable, Policy, Usage
 from tests.support.deployments import SERVICE, Cluster, Sentinels, frozen
 from tests.support.servers import free_port
 from tests.support.turns import fresh
@@ -26,6 +29,24 @@ def test_runs_spread_over_all_shards(deploy, connect, face):
     for id in IDS:
         guard.start(id)
     assert all(node.ask("KEYS", f"spread-{face}:*:state") for node in cluster.primaries)
+
+
+def test_sweeps_at_once_end_each_late_run_of_every_shard_once(deploy, connect, name):
+    def sweep(_):
+        with Guard.from_url(cluster.url, name) as sweeper:
+            return sweeper.sweep()
+
+    cluster = deploy("cluster")
+    guard = connect(cluster.url, prefix=name)
+    late, live = [guard.start(id, Policy(max_wall_time=0.001)) for id in IDS], guard.start("live")
+    assert {cluster.owner(id) for id in IDS} == set(cluster.primaries)
+    time.sleep(0.01)
+    with ThreadPoolExecutor(3) as threads:
+        sweeps = threads.map(sweep, range(3))
+        swept = guard.sweep() + [id for ids in sweeps for id in ids]
+    assert sorted(swept) == sorted(IDS)
+    assert {run.snapshot().verdict.reason for run in late} == {"wall_time"}
+    assert (guard.sweep(), live.snapshot().verdict) == ([], None)
 
 
 def test_an_unrelated_shard_may_be_frozen_or_down(tmp_path, connect):
