@@ -5,12 +5,15 @@ Each library here has an upper bound in pyproject.toml. Run these tests before r
 
 import asyncio
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import agents
 import kombu
+import openai
 import pytest
 import redis
 from kombu.asynchronous.timer import Timer
@@ -26,6 +29,7 @@ from guard.integrations.celery._redis_broker import RedisBrokerRepairs
 from guard.integrations.langchain import GuardMiddleware
 from guard.integrations.langchain._callbacks import NODE_TAG
 from guard.integrations.langchain._messages import read_history
+from guard.integrations.openai_agents._model import metered
 from tests.integrations.frameworks import on_langchain_sync, on_openai_agents
 from tests.integrations.frameworks.on_langchain_sync import Scripted
 from tests.integrations.frameworks.script import Reply, call, playing
@@ -98,15 +102,31 @@ def test_langchain_marks_a_reply_from_its_cache_with_a_cost_of_zero():
     assert [model.invoke("Go.").usage_metadata.get("total_cost") for _ in range(2)] == [None, 0]
 
 
-def test_the_agents_sdk_shows_the_agent_behind_a_tool_or_a_handoff():
-    agent, inherited, own = agents.Agent("inner"), agents.RunConfig(), agents.RunConfig(model="other")
-    plain, configured = agent.as_tool("a", "a"), agent.as_tool("b", "b", run_config=own)
-    assert plain._agent_instance is agents.handoff(agent)._agent_ref() is agent
-    assert plain._resolve_agent_tool_run_config(inherited) is inherited
-    assert configured._resolve_agent_tool_run_config(inherited).model == "other"
+def test_the_agents_sdk_shows_the_agent_behind_a_tool():
+    agent = agents.Agent("inner")
+    assert agent.as_tool("a", "a")._agent_instance is agent
 
 
-def test_the_agents_sdk_restores_a_states_agent_usage_and_unknown_tool_use_keys():
+def test_the_agents_sdk_finds_models_and_records_usage_only_where_the_guard_wraps_it():
+    sources = {path.name: path.read_text() for path in Path(agents.run_internal.__path__[0]).glob("*.py")}
+    sources["run.py"] = Path(agents.run.__file__).read_text()
+
+    def files_with(pattern):
+        return {name for name, text in sources.items() if re.search(pattern, text)}
+
+    assert files_with(r"model = get_model\(") == files_with(r"\.(get|stream)_response\(") == {"run_loop.py"}
+    assert files_with(r"record_model_usage\(") == {"run_loop.py", "model_retry.py"}
+
+
+def test_a_metered_model_passes_the_agents_sdks_checks_of_its_class():
+    model = agents.OpenAIResponsesModel("gpt-4o", openai.AsyncOpenAI(api_key="-"))
+    stand_in = metered(model, "gpt-4o", None)
+    assert isinstance(stand_in, agents.OpenAIResponsesModel)
+    assert stand_in._reports_dispatch(stream=True)
+    assert type(stand_in)._require_deadline is type(model)._require_deadline
+
+
+def test_the_agents_sdk_restores_a_states_unknown_tool_use_keys():
     model = on_openai_agents.Model(playing(Reply([call("deploy", "a")])))
     agent = agents.Agent("main", model=model, tools=[on_openai_agents.deploy])
 
@@ -116,8 +136,6 @@ def test_the_agents_sdk_restores_a_states_agent_usage_and_unknown_tool_use_keys(
         return await agents.RunState.from_string(agent, state.to_string())
 
     state = asyncio.run(saved_and_restored())
-    assert state._current_agent is agent
-    assert state._context.usage.total_tokens == 110
     assert state.get_tool_use_tracker_snapshot()["no agent"] == ["text"]
 
 

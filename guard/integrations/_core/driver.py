@@ -40,6 +40,13 @@ class TurnDriver(GuardCaller):
         turn = self._guard.turn(saved.token) if saved.token else None
         return Admission(saved.run_id, saved.lane, turn, is_restored=True)
 
+    async def open(self, scope: Scope) -> Admission:
+        """Start the scope's run and choose a lane, which can be charged before it has a turn."""
+        admission = Admission(uuid4().hex if scope.run_id is None else scope.run_id, scope.new_lane())
+        if not scope.is_sub_agent:  # to start a parent's run again would give it a fresh budget
+            await maybe_await(self._guard.start(admission.run_id, self._policy, scope.labels))
+        return admission
+
     async def before_model(self, scope: Scope, last: Admission | None, history: HistoryTail) -> Admission:
         """End the `last` turn, if there is one, with what followed its reply, and admit the next."""
         if last is None:
@@ -97,9 +104,7 @@ class TurnDriver(GuardCaller):
         await self.charge(admission, Charge(Usage()))
 
     async def _first_turn(self, scope: Scope) -> Admission:
-        admission = Admission(uuid4().hex if scope.run_id is None else scope.run_id, scope.new_lane())
-        if not scope.is_sub_agent:  # to start a parent's run again would give it a fresh budget
-            await maybe_await(self._guard.start(admission.run_id, self._policy, scope.labels))
+        admission = await self.open(scope)
         if scope.lane not in (None, "main"):
             admission.must_take_over = True
             with suppress(GuardUnavailable):  # `begin` raises it too, unless the guard allows an outage

@@ -9,7 +9,7 @@ from agents.tool import default_tool_error_function
 from pydantic import BaseModel
 
 from guard import ToolResult, is_reminder
-from guard.integrations._core import HistoryTail, make_mark
+from guard.integrations._core import Bookmark, HistoryTail, make_mark
 
 # A `RunState` has no field for extensions. Its tool-use table is saved whole, and unknown keys are ignored.
 STATE_KEY = "turnguard:memo"
@@ -19,7 +19,7 @@ HIDDEN_FAILURE = default_tool_error_function(RunContextWrapper(None), Exception(
 class HistoryNotes(BaseModel):
     """Holds what the guard must know beyond the SDK's items. Its fields are saved in a `RunState`.
 
-    `mark`, `calls` and `failures` describe the model's last response. The last two are keyed by call id.
+    `token`, `mark`, `calls` and `failures` describe the model's last response; the last two, by call id.
     """
 
     run_id: str | None = None
@@ -33,6 +33,10 @@ class HistoryNotes(BaseModel):
     reminders: dict[int, tuple[str | None, str]] = {}
     """This maps a position in the history to the id of the call before it and the reminder's text."""
 
+    @property
+    def bookmark(self) -> Bookmark | None:
+        return Bookmark(self.run_id, self.lane, self.token) if self.run_id else None
+
     @classmethod
     def load(cls, state: RunState[Any]) -> HistoryNotes:
         saved = state.get_tool_use_tracker_snapshot().get(STATE_KEY)
@@ -43,12 +47,11 @@ class HistoryNotes(BaseModel):
         state.set_tool_use_tracker_snapshot(table | {STATE_KEY: [self.model_dump_json()]})
         return state
 
-    def note_response(self, items: Sequence[Any]) -> str:
+    def note_response(self, items: Sequence[Any]) -> None:
         self.calls = {item["call_id"]: _call(item) for item in items if _is_call(item)}
         self.failures = {}
         self.responses += 1
         self.mark = make_mark(self.responses, list(self.calls) or [item.get("id") for item in items])
-        return self.mark
 
     def note_failure(self, failure: ToolErrorFormatterArgs[Any]) -> None:
         code = {"tool_not_found": "unknown_tool", "tool_exception": "tool_error"}.get(failure.kind)
@@ -57,12 +60,6 @@ class HistoryNotes(BaseModel):
         # Only a digest, since the SDK takes care to keep an exception's text out of a saved state.
         cause = f"{type(failure.error).__name__}: {failure.error}".encode(errors="backslashreplace")
         self.failures[failure.call_id] = code or failure.kind, blake2b(cause, digest_size=8).hexdigest()
-
-    def lane_of(self, call_id: str) -> str:
-        """Return the lane of an agent used as a tool. Calls that run at the same time get one each."""
-        tool = self.calls[call_id][0]
-        place = [each for each, (name, _) in self.calls.items() if name == tool].index(call_id)
-        return f"{self.lane}/{tool}" + (f"#{place + 1}" if place else "")
 
     def read(self, items: Sequence[Any]) -> HistoryTail:
         start = len(items)

@@ -118,12 +118,16 @@ def lead(sub_agent, *replies, **options):
 
 
 def lanes(guard):
-    return {name: lane.turn for name, lane in only(guard).lanes.items()}
+    return sorted((stem(name), lane.turn) for name, lane in only(guard).lanes.items())
+
+
+def stem(lane):
+    return lane.partition("-")[0]
 
 
 def test_an_agent_used_as_a_tool_is_charged_and_held_to_the_budget(guard):
     GuardedRunner(guard).run_sync(lead(agent(playing(Reply([call("read", "a")])))), "Go.")
-    assert (summary(guard), lanes(guard)) == (("completed", 4, 440), {"main": 2, "main/ask": 2})
+    assert (summary(guard), lanes(guard)) == (("completed", 4, 440), [("ask", 2), ("main", 2)])
     verdict = stopped(
         GuardedRunner(guard, Policy(max_tokens=400, cache_read_weight=1)).run_sync, lead(agent(stall)), "Go."
     )
@@ -132,13 +136,19 @@ def test_an_agent_used_as_a_tool_is_charged_and_held_to_the_budget(guard):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"max_turns": 30}, {"max_turns": 30, "failure_error_function": None}, {"on_stream": lambda _: None}],
+    [
+        {},
+        {"max_turns": 30},
+        {"max_turns": 30, "failure_error_function": None},
+        {"on_stream": lambda _: None},
+        {"run_config": agents.RunConfig()},
+    ],
 )
 def test_an_agent_used_as_a_tool_is_reminded_and_its_stall_stops_the_run(guard, options):
     sent = []
     stalling = lead(agent(lambda seen: sent.append(seen) or stall(seen)), **options)
     verdict = stopped(GuardedRunner(guard).run_sync, stalling, "Go.")
-    assert (str(verdict), verdict.lane, summary(guard)[1:]) == ("stuck/no_progress", "main/ask", (11, 1210))
+    assert (str(verdict), stem(verdict.lane), summary(guard)[1:]) == ("stuck/no_progress", "ask", (11, 1210))
     assert [number for number, seen in enumerate(sent, 1) if is_reminder(seen[-1].text)] == [6, 7]
     assert sum(is_reminder(message.text) for message in sent[-1]) == 2
 
@@ -151,7 +161,7 @@ def test_the_failures_of_an_agent_used_as_a_tool_have_their_causes(guard):
 
     assert GuardedRunner(guard).run_sync(failing("a", "b", "c"), "Go.").final_output == "Done."
     verdict = stopped(GuardedRunner(guard).run_sync, failing("a", "a", "a"), "Go.")
-    assert (verdict.reason, verdict.lane) == ("repeated_root_cause", "main/ask")
+    assert (verdict.reason, stem(verdict.lane)) == ("repeated_root_cause", "ask")
 
 
 def test_the_failure_of_the_tool_itself_is_its_callers(guard):
@@ -165,19 +175,19 @@ def test_the_failure_of_the_tool_itself_is_its_callers(guard):
 def test_parallel_and_later_calls_of_an_agent_may_read_the_same(guard):
     reader = agent(playing(*(Reply([call("read", path)]) for path in "abcde")))
     GuardedRunner(guard).run_sync(lead(reader, Reply([ASK] * 2), Reply([ASK])), "Go.")
-    assert (summary(guard)[0], lanes(guard)) == ("completed", {"main": 3, "main/ask": 12, "main/ask#2": 6})
+    assert (summary(guard)[0], lanes(guard)) == ("completed", [*[("ask", 6)] * 3, ("main", 3)])
 
 
 @pytest.mark.parametrize("task", ["deeper", "sub"])
-def test_an_agent_two_tools_deep_is_charged_and_stays_out_of_its_callers_lane(guard, task):
+def test_an_agent_two_tools_deep_has_a_lane_of_its_own(guard, task):
     deepest = agent(playing(*(Reply([call("read", path)]) for path in "abc")))
     GuardedRunner(guard).run_sync(lead(lead(deepest, Reply([("ask", {"input": task})]))), "Go.")
-    assert (summary(guard), lanes(guard)) == (("completed", 4, 880), {"main": 2, "main/ask": 2})
+    assert (summary(guard), lanes(guard)) == (("completed", 8, 880), [("ask", 2), ("ask", 4), ("main", 2)])
 
 
 def test_an_agent_used_as_a_tool_is_watched_across_a_handoff(guard):
     first = agent(playing(Reply([("transfer_to_expert", {})])), handoffs=[agent(stall, name="expert")])
-    assert stopped(GuardedRunner(guard).run_sync, lead(first), "Go.").lane == "main/ask"
+    assert stem(stopped(GuardedRunner(guard).run_sync, lead(first), "Go.").lane) == "ask"
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -198,7 +208,7 @@ def test_an_approval_inside_an_agent_used_as_a_tool(guard, monkeypatch, is_stopp
         assert (str(stopped(asyncio.run, resume())), deployed) == ("cancelled", [])
     else:
         asyncio.run(resume())
-        assert (summary(guard), deployed) == (("completed", 3, 440), ["a"])
+        assert (summary(guard), deployed) == (("completed", 4, 440), ["a"])
 
 
 @pytest.mark.parametrize("options", [{}, {"failure_error_function": None}])
@@ -361,9 +371,9 @@ def test_an_agent_used_as_a_tool_goes_ahead_in_an_allowed_outage_and_may_reread(
 @pytest.mark.parametrize(
     ("policy", "behaviour", "expected"),
     [
-        (None, "stop_on_first_tool", ("completed", 2, 770)),
-        (Policy(max_turns=2), "run_llm_again", ("budget_exhausted/turns", 2, 770)),
-        (Policy(max_tokens=400, cache_read_weight=1), "run_llm_again", ("budget_exhausted/tokens", 2, 440)),
+        (None, "stop_on_first_tool", ("completed", 7, 770)),
+        (Policy(max_turns=2), "run_llm_again", ("budget_exhausted/turns", 2, 220)),
+        (Policy(max_tokens=400, cache_read_weight=1), "run_llm_again", ("budget_exhausted/tokens", 4, 440)),
     ],
 )
 def test_what_an_agent_used_as_a_tool_spends_after_an_approval_is_charged(guard, policy, behaviour, expected):
@@ -396,17 +406,17 @@ def test_agents_used_as_tools_at_the_same_time_have_each_their_own_price(guard, 
     assert result.context_wrapper.usage.total_tokens == only(guard).tokens == 200_220
 
 
-def test_requests_that_are_charged_together_are_not_priced_as_one_long_prompt(guard):
+def test_the_requests_of_an_agent_used_as_a_tool_are_not_priced_as_one_long_prompt(guard):
     replies = Reply([call("read", "a")], usage=(150_000, 0, 0)), Reply(usage=(150_000, 0, 0))
-    unwatched = lead(agent(playing(*replies), priced_as="claude-sonnet-4-5"), run_config=agents.RunConfig())
-    GuardedRunner(guard, Policy(max_cost=9)).run_sync(unwatched, "Go.")
+    worker = lead(agent(playing(*replies), priced_as="claude-sonnet-4-5"), run_config=agents.RunConfig())
+    GuardedRunner(guard, Policy(max_cost=9)).run_sync(worker, "Go.")
     each, as_one = (Usage(tokens).priced("claude-sonnet-4-5").cost for tokens in (150_000, 300_000))
     assert only(guard).cost == pytest.approx(float(2 * each) + 2 * 0.000275)
     assert only(guard).cost < as_one
 
 
 @pytest.mark.parametrize("hidden", ["handoff", "tool"])
-def test_usage_that_may_be_of_several_models_has_the_dearest_price(guard, hidden):
+def test_a_model_behind_a_run_config_of_its_own_has_its_own_price(guard, hidden):
     dear, own = spender("gpt-4o"), {"run_config": agents.RunConfig()}
     if hidden == "handoff":
         first = playing(Reply([("transfer_to_worker", {})]))

@@ -93,7 +93,7 @@ def responses_events(whole):
         added = {"type": "response.output_item.added", "item": item | empty}
         done = {"type": "response.output_item.done", "item": item}
         events += [event | place for event in (added, *filling, done)]
-    events.append({"type": "response.completed", "response": whole})
+    events.append({"type": f"response.{whole['status']}", "response": whole})
     return (event | {"sequence_number": number} for number, event in enumerate(events))
 
 

@@ -1,0 +1,67 @@
+"""Lets the guard see what is spent in a guarded invocation by agents that have none of its hooks.
+
+The SDK has no hook for these, so three of its functions are wrapped. Outside a guarded invocation, the
+wrappers change nothing.
+"""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+import agents
+from agents.run_internal import model_retry, run_loop, turn_preparation
+
+from guard import Usage
+from guard.integrations._core import Charge
+from guard.integrations.openai_agents._account import Account, current_account
+from guard.integrations.openai_agents._model import metered
+
+_sdk_record_model_usage, _sdk_add = model_retry.record_model_usage, agents.Usage.add
+
+_charged: WeakValueDictionary[int, agents.Usage] = WeakValueDictionary()
+"""This holds, by identity, the SDK's figures for each charged reply and the running totals of them."""
+
+
+def install() -> None:
+    vars(run_loop).update(get_model=_get_model, record_model_usage=_record_model_usage)
+    vars(model_retry).update(record_model_usage=_record_model_usage)
+    agents.Usage.add = _add  # type: ignore[method-assign]
+
+
+def watch_total(total: agents.Usage) -> None:
+    """Charge whatever is added to this running total, unless it has been charged."""
+    _charged[id(total)] = total
+
+
+def _get_model(agent: agents.Agent[Any], run_config: agents.RunConfig) -> Any:
+    model = turn_preparation.get_model(agent, run_config)
+    if not (account := current_account.get()):
+        return model
+    names = getattr(model, "model", None), turn_preparation.get_model_selection(agent, run_config)
+    return metered(model, next((name for name in names if isinstance(name, str)), None), account)
+
+
+def _record_model_usage(run_usage: agents.Usage, usage: agents.Usage) -> None:
+    if current_account.get():
+        watch_total(run_usage)
+        _charged[id(usage)] = usage
+    _sdk_record_model_usage(run_usage, usage)
+
+
+def _add(self: agents.Usage, other: agents.Usage) -> None:
+    """Add as the SDK does. A session's compaction, or the application, may bring new spend this way."""
+    _sdk_add(self, other)
+    if (account := current_account.get()) and id(self) in _charged and id(other) not in _charged:
+        account.unpaid += [Charge(_dearest(part, account)) for part in _by_request(other)]
+
+
+def _by_request(usage: agents.Usage) -> list[Any]:
+    """Split a sum into its requests if it lists them all. As one, they may have a long prompt's price."""
+    parts = usage.request_usage_entries
+    return parts if parts and sum(part.input_tokens for part in parts) == usage.input_tokens else [usage]
+
+
+def _dearest(figures: object, account: Account) -> Usage:
+    """Read figures that name no model as those of the agent's model or the session's."""
+    models = {account.model, account.session_model or account.model}
+    usages = [Usage.of({"usage": figures}, model=model) for model in models]
+    return max(usages, key=lambda usage: (usage.nanodollars() is None, usage.nanodollars()))

@@ -1,0 +1,101 @@
+"""Works out what one request to a model is billed, however it has ended."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from agents import FunctionTool, ModelResponse, ModelSettings
+from agents.usage import _extract_raw_usage_snapshot
+from openai import APITimeoutError, AsyncOpenAI
+
+from guard import Usage
+from guard.integrations._core import Charge
+
+
+class Request:
+    """Collects what comes back. The SDK drops a reply's model, its tier and the client's retries."""
+
+    def __init__(self, model: str | None, client: AsyncOpenAI | None, arguments: dict[str, Any]) -> None:
+        self._model, self._client, self._arguments = model, client, arguments
+        self.reply: ModelResponse | None = None
+        self.events: list[Any] = []
+        self.error: BaseException | None = None
+        self.retries = 0
+        self.http_responses: list[Any] = []
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Hear what the model's client sends and receives inside this block."""
+        if self._client and _hear_request not in (hooks := self._client._client.event_hooks)["request"]:
+            hooks["request"].append(_hear_request)
+            hooks["response"].append(_hear_response)
+        token = _listener.set(self if self._client else None)
+        try:
+            yield
+        finally:
+            _listener.reset(token)
+
+    def charges(self, is_retry: bool) -> list[Charge]:
+        charges = [Charge(self._usage(reply)) for reply in self._billed_replies()]
+        if retries := self.retries + is_retry:
+            return [(charges or [Charge(Usage())])[0]._replace(retries=retries), *charges[1:]]
+        return charges
+
+    def _billed_replies(self) -> list[object]:
+        if self.events:
+            return [self._streamed_reply()]
+        with suppress(ValueError):  # not JSON
+            if bodies := [each.json() for each in self.http_responses if hasattr(each, "_content")]:
+                return bodies
+        if self.reply:
+            return [self.reply]
+        if usage := getattr(self.error, "_terminal_usage", None):
+            return [{"usage": usage}]
+        # A provider bills a request that it has accepted, whether or not anybody waits for the reply.
+        is_given_up = isinstance(self.error, asyncio.CancelledError | APITimeoutError)
+        return [None] if self.http_responses or is_given_up else []
+
+    def _streamed_reply(self) -> object:
+        response = next(
+            filter(None, (getattr(each, "response", None) for each in reversed(self.events))), None
+        )
+        if not (response and (usage := _extract_raw_usage_snapshot(response) or response.usage)):
+            return self.events
+        # On chat completions the SDK makes this response up, and leaves out the tier that was served.
+        tier = response.service_tier or extra_fields(self._arguments["model_settings"]).get("service_tier")
+        return {**dict(response), "usage": usage, "service_tier": tier}
+
+    def _usage(self, reply: object) -> Usage:
+        usage = Usage.of_call(reply, self._sent(), model=self._model)
+        if self._model and usage.model != self._model and usage.nanodollars() is None:
+            return replace(usage, model=self._model)  # a gateway has answered under a name of its own
+        return usage
+
+    def _sent(self) -> object:
+        given = self._arguments
+        tools = (tool for tool in given["tools"] if isinstance(tool, FunctionTool))
+        schemas = [(tool.name, tool.description, tool.params_json_schema) for tool in tools]
+        return given["system_instructions"], given["input"], schemas
+
+
+def extra_fields(settings: ModelSettings) -> dict[str, Any]:
+    """Return the fields that the user has added to a request's body."""
+    body = settings.extra_body
+    return {**(settings.extra_args or {}), **(body if isinstance(body, dict) else {})}
+
+
+_listener: ContextVar[Request | None] = ContextVar("turnguard_request", default=None)
+
+
+async def _hear_request(sent: Any) -> None:
+    if request := _listener.get():
+        request.retries += sent.headers.get("x-stainless-retry-count", "0") != "0"
+
+
+async def _hear_response(response: Any) -> None:
+    is_reply = response.is_success and response.request.url.path.endswith(("/completions", "/responses"))
+    if is_reply and (request := _listener.get()):
+        request.http_responses.append(response)
