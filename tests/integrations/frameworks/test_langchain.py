@@ -19,7 +19,7 @@ from langchain.agents.middleware import (
 from langchain.agents.structured_output import StructuredOutputValidationError, ToolStrategy
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.retrievers import BaseRetriever
@@ -29,7 +29,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from redis import Redis
 
-from guard import AsyncGuard, Policy, RunStopped, admin
+from guard import AsyncGuard, Policy, RunStopped, ToolResult, admin
 from guard.integrations import guarded
 from guard.integrations.langchain import GuardMiddleware
 from guard.integrations.langchain._callbacks import guard_callbacks
@@ -440,3 +440,39 @@ def test_a_tools_background_work_may_outlast_the_answer(guard):
 
     assert asyncio.run(main()) == ["Done."] * 2
     assert (str(only(guard).verdict), only(guard).tokens) == ("completed", 2220)
+
+
+@pytest.mark.parametrize("is_reported", [False, True])
+def test_a_history_that_release_0_1_saved_goes_on(guard, is_reported):
+    run = guard.start("saved")
+    turn = run.begin()
+    if is_reported:  # and the model call after that was lost
+        turn.next([ToolResult("read", {"path": "a"}, "the text of a")], checkpoint="1:ab")
+    stamp = {"turnguard": {"run": "saved", "lane": "main", "mark": "1:ab"}}
+    reply = AIMessage(
+        "", tool_calls=[{"name": "read", "args": {"path": "a"}, "id": "1"}], response_metadata=stamp
+    )
+    agent = create_agent(Scripted(play=playing()), middleware=[GuardMiddleware(guard)])
+    agent.invoke({"messages": [("user", "Go."), reply, ToolMessage("the text of a", tool_call_id="1")]})
+    assert (str(only(guard).verdict), only(guard).turns) == ("completed", 2)
+    assert [entry.count for entry in admin.evidence(run)] == [1]
+
+
+def test_a_resume_reads_no_snapshot(guard, server):
+    def agent():
+        middleware = [GuardMiddleware(guard)]
+        return create_agent(Scripted(play=stall), [tool("read", read)], middleware=middleware)
+
+    saved = agent().invoke(question("Go."), interrupt_after=["tools"])
+    with server.client() as client:
+        client.config_resetstat()
+        agent().invoke(saved, interrupt_after=["tools"])
+        assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 2  # `next` and `charge`
+
+
+def test_middleware_that_drops_the_last_reply_does_not_escape_the_run(ask, guard):
+    @before_model
+    def forget(state, runtime):
+        return {"messages": [RemoveMessage(id=each.id) for each in state["messages"][1:]]}
+
+    assert stopped(ask, stall, before=[forget], policy=Policy(max_turns=3)).reason == "turns"
