@@ -100,7 +100,9 @@ class GuardCallbacks(BaseCallbackHandler):
     def invocation(self, driver: TurnDriver) -> Invocation:
         """Return the invocation of the graph whose node is running."""
         graph = self._up_to_graph()[-1]
-        graph.invocation = graph.invocation or Invocation(driver)
+        if not graph.invocation:
+            outer = graph.payer()
+            graph.invocation = Invocation(driver, outer.admission if outer else None)
         return graph.invocation
 
     @contextmanager
@@ -206,8 +208,8 @@ class GuardCallbacks(BaseCallbackHandler):
             call.note_chunk(chunk.message)
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
-        if call := self._calls.get(run_id):
-            call.streamed.append(event)
+        if (call := self._calls.get(run_id)) and event["event"] == "content-block-delta":
+            call.deltas.append(event["delta"])
 
     @_blocking_or_async
     def on_llm_error(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AIMessage, BaseMessage
 
 from guard import GuardError, Outcome, RunStopped
-from guard.integrations._core import Admission, TurnDriver, current_scope
+from guard.integrations._core import Admission, Scope, TurnDriver, current_scope
 from guard.integrations.langchain._messages import bookmark_of, has_answer, read_history
 from guard.integrations.langchain._model_calls import Unpaid
 
@@ -14,6 +14,8 @@ from guard.integrations.langchain._model_calls import Unpaid
 @dataclass
 class Invocation:
     driver: TurnDriver
+    parent: Admission | None = None
+    """This is the turn of the guarded agent within which this one runs."""
     admission: Admission | None = None
     is_awaiting_reply: bool = False
     seen: list[AIMessage] = field(default_factory=list)
@@ -26,11 +28,19 @@ class Invocation:
         if self.admission:
             return self.admission
         saved = bookmark_of(messages)
-        return self.driver.restore(saved) if saved and current_scope().owns(saved) else None
+        return self.driver.restore(saved) if saved and self._scope().owns(saved) else None
+
+    def _scope(self) -> Scope:
+        """Return where the agent belongs. One that middleware or a tool's thread invokes is a sub-agent too."""
+        scope, parent = current_scope(), self.parent
+        if not parent or scope.run_id not in (None, parent.run_id) or parent.lane in scope.callers:
+            return scope
+        lane = None if scope.lane in ("main", parent.lane) else scope.lane
+        return Scope(parent.run_id, lane=lane, callers=(*scope.callers, parent.lane))
 
     async def admit(self, messages: Sequence[BaseMessage], earlier: Sequence[Unpaid]) -> Admission:
         """Admit a model call, and charge the `earlier` replies, which had no turn to be charged to."""
-        scope, last = current_scope(), self.last_turn(messages)
+        scope, last = self._scope(), self.last_turn(messages)
         if last and not last.turn:  # no later call makes up for a charge made without a turn
             self.raise_guard_error()
         self.error = None

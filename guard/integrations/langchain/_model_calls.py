@@ -52,8 +52,9 @@ class ModelCall:
     is_guarded: bool
     is_batched: bool
     is_open: bool = True
-    streamed: list[Any] = field(default_factory=list)
-    """This holds the chunks or the events of its stream so far."""
+    chunks: list[AIMessageChunk] = field(default_factory=list)
+    deltas: list[Any] = field(default_factory=list)
+    """These are what a stream of protocol events has in place of chunks."""
     inner: list[AIMessage] = field(default_factory=list)
     """This holds the replies and the chunks of the calls that began while it was open."""
     outer: list[ModelCall] = field(default_factory=list)
@@ -64,7 +65,7 @@ class ModelCall:
         _latest.set(self)
 
     def note_chunk(self, chunk: AIMessageChunk) -> None:
-        self.streamed.append(chunk)
+        self.chunks.append(chunk)
         self._show_outer(chunk)
 
     def end(self, result: LLMResult) -> list[Unpaid]:
@@ -84,16 +85,18 @@ class ModelCall:
                 body = getattr(choice, "message", AIMessage("")).response_metadata.get("body")
                 if isinstance(body, dict) and body.get("usage"):
                     return [Unpaid(body, self.request)]
-        if not self.streamed or self._relays_stream():
-            return []
-        if isinstance(self.streamed[0], AIMessageChunk):
-            return [Unpaid.of(add_ai_message_chunks(*self.streamed), self.request, self.model)]
-        text = "".join(str(event.get("delta", {}).get("text", "")) for event in self.streamed)
-        return [Unpaid(AIMessage(text), self.request, self.model)]
+        if self.chunks and not self._relays_stream():
+            return [Unpaid.of(add_ai_message_chunks(*self.chunks), self.request, self.model)]
+        if self.deltas and not self.chunks:
+            text = "".join(
+                str(value) for delta in self.deltas for key, value in delta.items() if key != "type"
+            )
+            return [Unpaid(AIMessage(text), self.request, self.model)]
+        return []
 
     def close(self) -> None:
         """Let go of the messages, as the context keeps its latest call."""
-        self.is_open, self.request, self.streamed, self.inner = False, (), [], []
+        self.is_open, self.request, self.chunks, self.deltas, self.inner = False, (), [], [], []
         self.outer = [call for call in self.outer if call.is_open]
 
     def _completion(self, text: str, output: dict[str, Any]) -> list[Unpaid]:
@@ -114,10 +117,10 @@ class ModelCall:
         if self._relays_stream() or is_among(reply, self.inner):
             return True
         # Beside a stream or a batch, other calls begin that are not made by this one.
-        return not (reply.usage_metadata or self.streamed or self.is_batched)
+        return not (reply.usage_metadata or self.chunks or self.deltas or self.is_batched)
 
     def _relays_stream(self) -> bool:
-        return not set(map(id, self.inner)).isdisjoint(map(id, self.streamed))
+        return not set(map(id, self.inner)).isdisjoint(map(id, self.chunks))
 
 
 def is_among(reply: AIMessage, others: Iterable[AIMessage]) -> bool:

@@ -8,7 +8,6 @@ from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_agent, before_model
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -192,11 +191,11 @@ def test_a_reply_that_the_sdk_cannot_parse_is_charged(agent, model, guard, provi
         city: str
 
     def consult(task: str):
-        model.with_structured_output(Place).invoke(task)
+        with pytest.raises(ValueError, match="Invalid JSON"):
+            model.with_structured_output(Place).invoke(task)
 
-    with pytest.raises(ValueError, match="Invalid JSON"):
-        agent(model, consulting(provider, consult)).invoke(question("lead"))
-    assert (counted(guard), len(provider.requests)) == (provider.bill, 2)
+    agent(model, consulting(provider, consult)).invoke(question("lead"))
+    assert (counted(guard), len(provider.requests)) == (provider.bill, 3)
 
 
 def test_a_call_that_a_tool_leaves_for_later_is_charged(agent, model, guard, provider):
@@ -255,7 +254,7 @@ def test_a_sub_agent_that_middleware_invokes_joins_the_run(agent, model, guard, 
     @before_model
     def review(state, runtime):
         if len(state["messages"]) > 1:
-            RunnableLambda(agent(model).invoke).invoke(question("review"))
+            agent(model).invoke(question("review"))
 
     provider.play = playing(lead=[reads("a")])
     with guarded("ticket"):
