@@ -20,7 +20,7 @@ from langgraph.errors import GraphInterrupt
 from guard.integrations._core import TurnDriver, current_scope
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._model_calls import ModelCall, Unpaid
-from guard.integrations.langchain._stream_usage import ask_streams_for_usage
+from guard.integrations.langchain._providers import watch_providers
 
 # Only this tag tells a node from what runs inside it, which inherits the node's metadata.
 NODE_TAG = "graph:step:"
@@ -192,7 +192,7 @@ class GuardCallbacks(BaseCallbackHandler):
             return
         if payer := caller.payer():
             _refuse_in_stopped_tool(payer)
-            ask_streams_for_usage()
+            watch_providers()
         request = messages, (more.get("invocation_params") or {}).get("tools")
         model, is_batched = (metadata or {}).get("ls_model_name"), more.get("batch_size", 1) > 1
         caller.calls[run_id] = self._calls[run_id] = call = ModelCall(
@@ -212,11 +212,9 @@ class GuardCallbacks(BaseCallbackHandler):
             call.deltas.append(event["delta"])
 
     @_blocking_or_async
-    def on_llm_error(
-        self, error: BaseException, *, run_id: UUID, response: LLMResult | None = None, **_: Any
-    ) -> Work | None:
+    def on_llm_error(self, *_: Any, run_id: UUID, **__: Any) -> Work | None:
         call = self._calls.get(run_id)
-        return _settle(call.caller, self._close(run_id, call.fail(response))) if call else None
+        return _settle(call.caller, self._close(run_id, call.fail())) if call else None
 
     @_blocking_or_async
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> Work | None:

@@ -31,7 +31,7 @@ class Invocation:
         return self.driver.restore(saved) if saved and self._scope().owns(saved) else None
 
     def _scope(self) -> Scope:
-        """Return where the agent belongs. One that middleware or a tool's thread invokes is a sub-agent too."""
+        """Return where the agent belongs. One that middleware invokes is a sub-agent too."""
         scope, parent = current_scope(), self.parent
         if not parent or scope.run_id not in (None, parent.run_id) or parent.lane in scope.callers:
             return scope

@@ -3,9 +3,9 @@
 A model may pass on the reply of another, as a router does, and LangChain links no call to another.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AIMessageChunk
@@ -15,6 +15,7 @@ from langchain_core.utils.utils import LC_ID_PREFIX
 
 from guard import Usage
 from guard.integrations._core import Charge
+from guard.integrations._core.wire import Wire
 
 MAX_DEPTH = 8
 
@@ -22,26 +23,16 @@ MAX_DEPTH = 8
 class Unpaid(NamedTuple):
     """Holds a reply until it is charged. Only then is it read, as it may belong to no guarded agent."""
 
-    reply: Any
+    reply: object
     request: object = ()
     model: str | None = None
-    """This is the model that was asked for, if the reply names none."""
-
-    @classmethod
-    def of(cls, reply: AIMessage, request: object, model: str | None) -> Unpaid:
-        has_input = reply.usage_metadata and reply.usage_metadata.get("input_tokens")
-        has_model = reply.response_metadata.get("model_name") or reply.response_metadata.get("model")
-        return cls(reply, () if has_input else request, None if has_model else model)
+    """This is the model that was asked for, in case the reply names none."""
+    retries: int = 0
 
     def charge(self) -> Charge:
-        if usage := getattr(self.reply, "usage_metadata", None):
-            details = usage.get("input_token_details") or {}
-            read = sum(n for kind, n in details.items() if kind.endswith("cache_read"))
-            written = details.get("cache_creation") or sum(n for k, n in details.items() if "ephemeral" in k)
-            output = max(usage["output_tokens"], usage["total_tokens"] - usage["input_tokens"])
-            model = self.model or self.reply.response_metadata.get("model_name")
-            return Charge(Usage(usage["input_tokens"] - read - written, output, read, written, model=model))
-        return Charge(Usage.of_call(self.reply, self.request, model=self.model))
+        if isinstance(usage := self.reply, Usage):
+            return Charge(usage if usage.model else replace(usage, model=self.model), retries=self.retries)
+        return Charge(Usage.of_call(self.reply, self.request, model=self.model), retries=self.retries)
 
 
 @dataclass(eq=False)
@@ -51,13 +42,17 @@ class ModelCall:
     model: str | None
     is_guarded: bool
     is_batched: bool
-    is_open: bool = True
+    wire: Wire = field(default_factory=Wire)
     chunks: list[AIMessageChunk] = field(default_factory=list)
     deltas: list[Any] = field(default_factory=list)
     """These are what a stream of protocol events has in place of chunks."""
     inner: list[AIMessage] = field(default_factory=list)
     """This holds the replies and the chunks of the calls that began while it was open."""
     outer: list[ModelCall] = field(default_factory=list)
+
+    @property
+    def is_open(self) -> bool:
+        return self.wire.is_open
 
     def start(self) -> None:
         if latest := _latest.get():
@@ -69,42 +64,46 @@ class ModelCall:
         self._show_outer(chunk)
 
     def end(self, result: LLMResult) -> list[Unpaid]:
-        """Return the reply to charge, if it is the call's own."""
+        """Return the usage that the provider sent, or else the reply if it is the call's own."""
         # A call that asks for several choices repeats its usage in each.
         first = result.generations[0][0] if result.generations and result.generations[0] else None
         if not isinstance(reply := getattr(first, "message", None), AIMessage):
-            return self._completion(first.text if first else "", result.llm_output or {})
+            return self._unpaid(self._completion(first.text if first else "", result.llm_output or {}))
         self._show_outer(reply)
-        is_cached = reply.usage_metadata and reply.usage_metadata.get("total_cost") == 0
-        return [] if is_cached or self._passes_on(reply) else [Unpaid.of(reply, self.request, self.model)]
+        return self._unpaid(self._heard() or ([] if self._passes_on(reply) else [reply]))
 
-    def fail(self, result: LLMResult | None = None) -> list[Unpaid]:
-        """Return what was billed all the same: a reply that could not be parsed, or part of a stream."""
-        for choices in result.generations if result else ():
-            for choice in choices:
-                body = getattr(choice, "message", AIMessage("")).response_metadata.get("body")
-                if isinstance(body, dict) and body.get("usage"):
-                    return [Unpaid(body, self.request)]
-        if self.chunks and not self._relays_stream():
-            return [Unpaid.of(add_ai_message_chunks(*self.chunks), self.request, self.model)]
-        if self.deltas and not self.chunks:
-            text = "".join(
-                str(value) for delta in self.deltas for key, value in delta.items() if key != "type"
-            )
-            return [Unpaid(AIMessage(text), self.request, self.model)]
-        return []
+    def fail(self) -> list[Unpaid]:
+        """Return what was billed all the same: part of a stream, or a reply that could not be parsed."""
+        if self.chunks:
+            return self._unpaid([] if self._relays_stream() else [add_ai_message_chunks(*self.chunks)])
+        if self.deltas or (self.wire.has_reply and not self._heard()):
+            parts = (str(value) for delta in self.deltas for key, value in delta.items() if key != "type")
+            return self._unpaid([AIMessage("".join(parts))])
+        return self._unpaid(self._heard())
 
     def close(self) -> None:
         """Let go of the messages, as the context keeps its latest call."""
-        self.is_open, self.request, self.chunks, self.deltas, self.inner = False, (), [], [], []
+        self.wire.close()
+        self.request, self.chunks, self.deltas, self.inner = (), [], [], []
         self.outer = [call for call in self.outer if call.is_open]
 
-    def _completion(self, text: str, output: dict[str, Any]) -> list[Unpaid]:
+    def _heard(self) -> list[Usage]:
+        """Return the usages on the wire that count their input, as the others need an estimate."""
+        return [usage for usage in self.wire.usages() if usage.tokens > usage.output_tokens]
+
+    def _unpaid(self, replies: Sequence[object]) -> list[Unpaid]:
+        unpaid = [Unpaid(reply, self.request if _lacks_input(reply) else (), self.model) for reply in replies]
+        if self.wire.retries:
+            first, *rest = unpaid or [Unpaid(Usage(cost=0))]
+            return [first._replace(retries=self.wire.retries), *rest]
+        return unpaid
+
+    def _completion(self, text: str, output: dict[str, Any]) -> list[object]:
         """Return the reply of a text completion model. The first of a batch has the usage of all."""
         if usage := output.get("token_usage"):
-            return [Unpaid({"usage": usage}, self.request, output.get("model_name") or self.model)]
+            return [{"usage": usage, "model": output.get("model_name")}]
         is_counted = self.is_batched and usage is not None and "model_name" in output
-        return [] if is_counted or self.inner else [Unpaid(AIMessage(text), self.request, self.model)]
+        return [] if is_counted or self.inner else [AIMessage(text)]
 
     def _show_outer(self, message: AIMessage) -> None:
         for outer in self.outer:
@@ -132,10 +131,14 @@ def is_among(reply: AIMessage, others: Iterable[AIMessage]) -> bool:
     )
 
 
-def is_call_guarded() -> bool:
-    """Say whether the model call that began last, in this context, is charged to a run."""
+def _lacks_input(reply: object) -> bool:
+    return not (getattr(reply, "usage_metadata", None) or {}).get("input_tokens")
+
+
+def guarded_call() -> ModelCall | None:
+    """Return the model call that began last in this context, if it is open and is charged to a run."""
     call = _latest.get()
-    return bool(call and call.is_open and call.is_guarded)
+    return call if call and call.is_open and call.is_guarded else None
 
 
 _latest: ContextVar[ModelCall | None] = ContextVar("turnguard_model_call", default=None)

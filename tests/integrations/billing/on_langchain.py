@@ -18,7 +18,6 @@ from tests.support.provider import MODELS
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGSMITH_TRACING_V2"] = "false"
 
 APIS = "chat", "responses", "messages"
-GAPS = {"test_the_sdks_retries_are_counted": APIS}
 THREAD = {"configurable": {"thread_id": "1"}}
 
 

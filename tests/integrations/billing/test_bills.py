@@ -68,7 +68,6 @@ def test_no_model_call_follows_the_one_that_spends_the_budget(agent, guard, prov
 
 @on_every_api
 @streamed_or_not
-@pytest.mark.xfail(reason="estimates are not complete yet", strict=False)
 def test_a_server_that_sends_no_usage_is_estimated(agent, guard, provider):
     provider.sends_usage = False
     provider.play = lambda request: Reply(text="word " * 500, plain=2000, cached=0, output=500)

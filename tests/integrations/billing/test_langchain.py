@@ -1,6 +1,7 @@
 """What is particular to LangChain's real models, and to deepagents, against the provider's bill."""
 
 import asyncio
+from dataclasses import replace
 
 import openai
 import pytest
@@ -9,6 +10,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import before_agent, before_model
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.pregel import Pregel
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
@@ -21,6 +23,8 @@ from tests.integrations.frameworks.on_langchain_sync import question, read, tool
 from tests.integrations.frameworks.script import only
 from tests.support.provider import Reply
 from tests.support.turns import stopped
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|stream_events)")
 
 READ = tool("read", read)
 
@@ -132,13 +136,20 @@ SURCHARGES = {
 }
 
 
-@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("how", ["invoke", "stream", "astream"])
 @pytest.mark.parametrize("case", SURCHARGES)
-def test_surcharges_are_charged(agent, guard, provider, case, stream):
+def test_surcharges_are_charged(agent, guard, provider, case, how):
     api, reply = SURCHARGES[case]
-    provider.play = lambda request: reply
-    agent(chat_model(provider.url, api, streaming=stream)).invoke(question("lead"))
-    assert counted(guard) == provider.bill
+    provider.play = lambda request: replace(reply, refusals=(500,))
+    STREAMS.get(how, Pregel.invoke)(agent(chat_model(provider.url, api)), question("lead"))
+    assert (counted(guard), only(guard).provider_retries) == (provider.bill, 1)
+
+
+def test_the_retries_of_a_call_that_fails_are_counted(agent, model, guard, provider):
+    provider.play = lambda request: Reply(refusals=(500,) * 3)
+    with pytest.raises(openai.InternalServerError):
+        agent(model, policy=Policy(max_cost=1)).invoke(question("lead"))
+    assert (only(guard).provider_retries, only(guard).tokens, only(guard).verdict) == (2, 0, None)
 
 
 def consulting(provider, function=None, **options):
@@ -279,7 +290,6 @@ def deep_agent(guard, model):
     return deep_agent
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(("kind", "turns"), [("general-purpose", 2), ("watched", 4), ("fork", 4)])
 def test_a_deep_agents_sub_agents_are_inside_its_run(deep_agent, guard, provider, kind, turns):
     replies = iter([Reply(task(kind).calls * 2), *[Reply()] * 3])
@@ -291,7 +301,6 @@ def test_a_deep_agents_sub_agents_are_inside_its_run(deep_agent, guard, provider
     assert (str(run.verdict), run.turns, run.labels) == ("completed", turns, {"tenant": "acme"})
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("kind", ["general-purpose", "watched", "fork"])
 def test_a_deep_agents_endless_sub_agent_ends_at_its_budget(deep_agent, guard, provider, kind):
     provider.play = lambda request: reads(str(len(provider.requests))) if provider.requests else task(kind)

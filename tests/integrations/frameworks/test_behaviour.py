@@ -94,7 +94,6 @@ def test_dollars_are_counted_with_cached_tokens_at_their_rate(agent, stream):
     assert (verdict.reason, verdict.turns, verdict.cost) == ("cost", 2, 0.00055)
 
 
-@pytest.mark.xfail(reason="estimates are not complete yet", strict=False)
 def test_a_reply_without_usage_is_estimated(agent, guard):
     agent(playing(Reply([call("read", "a")], usage=None))).run("Go.")
     assert only(guard).tokens - 110 == only(guard).estimated_tokens > 0

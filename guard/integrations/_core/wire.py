@@ -1,0 +1,110 @@
+"""Hears what a framework drops: an SDK's own retries, and each reply's usage as the provider wrote it.
+
+The SDKs of OpenAI and Anthropic send through an httpx client, to which `tap` adds two event hooks.
+Those do nothing unless a `Wire` is listening.
+"""
+
+import json
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, suppress
+from contextvars import ContextVar
+from typing import Any
+
+from guard import Usage
+
+_HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
+
+
+class Wire:
+    """Holds what passed between an SDK and its provider during one model call."""
+
+    def __init__(self) -> None:
+        self.retries = 0
+        self.is_open = True
+        self._replies: list[_Reply] = []
+
+    @property
+    def has_reply(self) -> bool:
+        return bool(self._replies)
+
+    def usages(self) -> list[Usage]:
+        """Return the usage of each reply that had one. A model that wraps another may get several."""
+        found = []
+        for reply in self._replies:
+            with suppress(TypeError, ValueError):
+                found.append(reply.usage())
+        return found
+
+    def close(self) -> None:
+        self.is_open, self._replies = False, []
+
+
+listener: ContextVar[Wire | None] = ContextVar("turnguard_wire", default=None)
+"""This wire hears what the tapped clients send in the present context."""
+
+
+def tap(sdk_client: object) -> None:
+    """Add the hooks to an SDK's client, blocking or async, if it sends through httpx."""
+    client = getattr(sdk_client, "_client", None)
+    if not (hooks := getattr(client, "event_hooks", None)):
+        return
+    on_request, on_response = _ASYNC_HOOKS if hasattr(client, "aclose") else (_on_request, _on_response)
+    if on_request not in hooks["request"]:
+        # Set, not appended, so that threads which do this at once add each hook once.
+        hooks["response"] = [on_response, *(each for each in hooks["response"] if each is not on_response)]
+        hooks["request"] = [on_request, *(each for each in hooks["request"] if each is not on_request)]
+
+
+class _Reply:
+    """Keeps a reply's body as it is read, or of a stream only the events that have usage."""
+
+    def __init__(self, response: Any) -> None:
+        self._is_stream = "event-stream" in response.headers.get("content-type", "")
+        self._unread = bytearray()
+        self._events: list[bytearray] = []
+        self._chunks, response.iter_bytes = response.iter_bytes, self._copied
+        self._async_chunks, response.aiter_bytes = response.aiter_bytes, self._async_copied
+
+    def _copied(self, *arguments: Any, **options: Any) -> Iterator[bytes]:
+        self._unread.clear()  # a body may be read twice
+        yield from map(self._keep, self._chunks(*arguments, **options))
+
+    async def _async_copied(self, *arguments: Any, **options: Any) -> AsyncIterator[bytes]:
+        self._unread.clear()
+        async with aclosing(self._async_chunks(*arguments, **options)) as chunks:
+            async for chunk in chunks:
+                yield self._keep(chunk)
+
+    def _keep(self, chunk: bytes) -> bytes:
+        self._unread += chunk
+        if self._is_stream and b"\n" in chunk:
+            *lines, self._unread = self._unread.split(b"\n")
+            self._events += filter(_HAS_USAGE.search, lines)
+        return chunk
+
+    def usage(self) -> Usage:
+        if self._is_stream:
+            return Usage.of([json.loads(line.removeprefix(b"data:")) for line in self._events])
+        return Usage.of(json.loads(self._unread))
+
+
+def _on_request(request: Any) -> None:
+    if (wire := listener.get()) and request.headers.get("x-stainless-retry-count", "0") != "0":
+        wire.retries += 1
+
+
+def _on_response(response: Any) -> None:
+    if (wire := listener.get()) and wire.is_open and response.is_success:
+        wire._replies.append(_Reply(response))
+
+
+async def _on_async_request(request: Any) -> None:
+    _on_request(request)
+
+
+async def _on_async_response(response: Any) -> None:
+    _on_response(response)
+
+
+_ASYNC_HOOKS = _on_async_request, _on_async_response
