@@ -1,4 +1,4 @@
-"""Sees what no middleware hook wraps: another middleware's model calls, and its requests for approval."""
+"""Sees what no hook wraps: another middleware's model calls, its requests for approval, and stops."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator, Sequence
@@ -17,7 +17,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphInterrupt
 
-from guard.integrations._core import TurnDriver, current_scope
+from guard.integrations._core import TurnDriver, current_scope, keep_work
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._model_calls import ModelCall, Unpaid
 from guard.integrations.langchain._providers import watch_providers
@@ -171,6 +171,8 @@ class GuardCallbacks(BaseCallbackHandler):
         if not (span := self._spans.get(run_id)):
             return None
         self._end(run_id=run_id)
+        if span.invocation:  # the agent's graph, which the error leaves once all its tools have ended
+            keep_work(error, span.invocation.work.read)
         invocation = span.parent.invocation if span.parent else None
         if invocation and invocation.admission and isinstance(error, GraphInterrupt):
             return invocation.driver, invocation.driver.pause, (invocation.admission,)

@@ -1,14 +1,15 @@
 """Guards one call of an agent: admits its model calls, charges them, and judges its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from guard import GuardError, Outcome, RunStopped
-from guard.integrations._core import Admission, Scope, TurnDriver, current_scope
+from guard.integrations._core import STOPS, Admission, Scope, TurnDriver, current_scope
 from guard.integrations.langchain._messages import bookmark_of, has_answer, read_history
 from guard.integrations.langchain._model_calls import Unpaid
+from guard.integrations.langchain._work import Work
 
 
 @dataclass
@@ -22,6 +23,12 @@ class Invocation:
     """This holds the reply of each model call that has ended since the turn began."""
     error: GuardError | None = None
     """The error is kept to be raised again, as retry middleware turns any exception into prose."""
+    work: Work = field(default_factory=Work)
+
+    def follow(self, messages: Sequence[BaseMessage]) -> None:
+        """Note the agent's history, but not after a stop, as that prose would then be part of it."""
+        if not isinstance(self.error, STOPS):
+            self.work.messages = messages
 
     def last_turn(self, messages: Sequence[BaseMessage]) -> Admission | None:
         """Return the latest turn: this invocation's, or else the one that its history has saved."""
@@ -40,6 +47,7 @@ class Invocation:
 
     async def admit(self, messages: Sequence[BaseMessage], earlier: Sequence[Unpaid]) -> Admission:
         """Admit a model call, and charge the `earlier` replies, which had no turn to be charged to."""
+        self.follow(messages)
         scope, last = self._scope(), self.last_turn(messages)
         if last and not last.turn:  # no later call makes up for a charge made without a turn
             self.raise_guard_error()
@@ -50,7 +58,7 @@ class Invocation:
             else:
                 self.admission = await self.driver.before_model(scope, last, read_history(messages))
         except GuardError as error:
-            if isinstance(error, RunStopped):  # they were spent all the same
+            if isinstance(error, STOPS):  # they were spent all the same
                 await self._charge(last or Admission(error.run_id, scope.new_lane()), earlier)
             self.error = error
             raise
@@ -60,18 +68,24 @@ class Invocation:
         self.raise_guard_error()
         return self.admission
 
-    async def resume_tool(self, earlier: Sequence[Unpaid]) -> None:
-        """Charge what middleware has spent since an earlier invocation, and raise if the run has ended."""
-        assert self.admission, "a tool that no admitted model call asked for"
-        await self.charge(*earlier)
+    async def resume_tool(self, take_earlier: Callable[[], Sequence[Unpaid]]) -> Admission | None:
+        """Return the caller of a tool that an earlier invocation asked for, or raise the run's stop."""
+        if not self.admission:  # the reply belongs to no run, or to one that the named run continues
+            scope = self._scope()
+            return await self.driver.open(scope) if scope.run_id else None
+        await self.charge(*take_earlier())
         await self.driver.raise_if_stopped(self.admission)
+        return self.admission
 
     async def finish(self, messages: Sequence[BaseMessage], earlier: Sequence[Unpaid]) -> None:
         """Judge the agent's answer, if it has one."""
-        last, is_answered = self.last_turn(messages), has_answer(messages)
+        self.follow(messages)
+        scope, last, is_answered = self._scope(), self.last_turn(messages), has_answer(messages)
         if last and is_answered:
             self.admission = last
             await self.charge(*earlier)
+        elif is_answered and scope.run_id and not scope.is_sub_agent:  # in a run that this one continues
+            last = await self.admit(messages, earlier)
         elif earlier:  # middleware has called a model, and then ended the agent before its first turn
             await self.admit(messages, earlier)
         self.raise_guard_error()

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from guard import ToolResult, is_reminder
-from guard.integrations._core import Admission, Bookmark, HistoryTail
+from guard.integrations._core import LANE_STUCK, Admission, Bookmark, HistoryTail, is_lane_stuck
 
 STAMP = "turnguard"
 """This key of a response's metadata is checkpointed with it, and never sent to a provider."""
@@ -25,7 +25,7 @@ def add_stamp(messages: Sequence[BaseMessage], admission: Admission, is_structur
     reply, rest = tail(messages)
     stamp: dict[str, Any] = {"run": admission.run_id, "lane": admission.lane, "token": admission.turn.token}
     if rest and not is_structured:
-        stamp["refused"] = list(_outcomes(rest))  # structured output that did not fit its schema
+        stamp["refused"] = list(outcomes(rest))  # structured output that did not fit its schema
     reply.response_metadata = {**reply.response_metadata, STAMP: stamp}
 
 
@@ -39,19 +39,19 @@ def read_history(messages: Sequence[BaseMessage]) -> HistoryTail:
     reply, rest = tail(messages)
     stamp = reply.response_metadata.get(STAMP, {})
     is_steered = any(isinstance(each, HumanMessage) and not is_reminder(each.content) for each in rest)
-    results = list(_results(reply, _outcomes(rest), stamp.get("refused", ())))
+    results = list(_results(reply, outcomes(rest), stamp.get("refused", ())))
     return HistoryTail(results, is_steered, stamp.get("mark"))
 
 
-def _outcomes(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMessage]:
+def outcomes(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMessage]:
     return {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
 
 
 def _results(
-    reply: AIMessage, outcomes: dict[str | None, ToolMessage], refused: Sequence[str]
+    reply: AIMessage, answers: dict[str | None, ToolMessage], refused: Sequence[str]
 ) -> Iterator[ToolResult]:
     for call in reply.tool_calls:
-        if outcome := outcomes.get(call["id"]):
+        if outcome := answers.get(call["id"]):
             code = "invalid_arguments" if call["id"] in refused else _code(call["name"], outcome)
             yield ToolResult(call["name"], call["args"], outcome.content, code)
     for unparsed in reply.invalid_tool_calls:
@@ -62,6 +62,8 @@ def _code(tool: str, outcome: ToolMessage) -> str | None:
     """Return a result's error code. Only the wording tells LangChain's refusals from a tool's errors."""
     if outcome.status != "error":
         return None
+    if is_lane_stuck(outcome.content):
+        return LANE_STUCK
     if outcome.text.startswith(f"Error: {tool} is not a valid tool"):
         return "unknown_tool"
     if outcome.text.startswith(f"Error invoking tool '{tool}' with kwargs"):
@@ -76,4 +78,4 @@ def has_answer(messages: Sequence[BaseMessage]) -> bool:
         return False
     if not reply.usage_metadata and reply.text.startswith("Model call failed after "):
         return False  # `ModelRetryMiddleware` gave up
-    return not rest or bool(_outcomes(rest))
+    return not rest or bool(outcomes(rest))

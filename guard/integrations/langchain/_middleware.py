@@ -1,13 +1,14 @@
 """Hooks the guard around each model call, each tool and the agent's end, blocking and async."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 
-from guard import AsyncGuard, Guard, Policy
-from guard.integrations._core import Admission, TurnDriver, inside_tool
+from guard import AsyncGuard, Guard, LaneStopped, Policy
+from guard.integrations._core import Admission, TurnDriver, inside_tool, stuck_sub_agent
 from guard.integrations.langchain._callbacks import guard_callbacks
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._messages import add_stamp, tail
@@ -46,23 +47,31 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         invocation = guard_callbacks.invocation(self._driver)
-        if not (caller := _caller(invocation, request)):
-            return handler(request)
-        if caller.is_restored:
-            self._driver.call_blocking(invocation.resume_tool, guard_callbacks.take_replies())
-        with inside_tool(caller, request.tool_call["name"]), guard_callbacks.running_tool():
-            return handler(request)
+        caller = _caller(invocation, request)
+        if not caller or caller.is_restored:
+            caller = self._driver.call_blocking(invocation.resume_tool, guard_callbacks.take_replies)
+        try:
+            with _running(request, caller):
+                result = handler(request)
+        except LaneStopped as stop:
+            result = _failed_call(request, caller, stop)
+        invocation.work.add_result(result)
+        return result
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
         invocation = guard_callbacks.invocation(self._driver)
-        if not (caller := _caller(invocation, request)):
-            return await handler(request)
-        if caller.is_restored:
-            await self._driver.call_async(invocation.resume_tool, guard_callbacks.take_replies())
-        with inside_tool(caller, request.tool_call["name"]), guard_callbacks.running_tool():
-            return await handler(request)
+        caller = _caller(invocation, request)
+        if not caller or caller.is_restored:
+            caller = await self._driver.call_async(invocation.resume_tool, guard_callbacks.take_replies)
+        try:
+            with _running(request, caller):
+                result = await handler(request)
+        except LaneStopped as stop:
+            result = _failed_call(request, caller, stop)
+        invocation.work.add_result(result)
+        return result
 
     # Only here is an answer final: other middleware can send it back, and a tool can return it directly.
     def after_agent(self, state: Any, runtime: Any) -> None:
@@ -93,14 +102,31 @@ def _unseen_reply(invocation: Invocation, response: ModelResponse[Any]) -> Unpai
 def _accepted(
     invocation: Invocation, admission: Admission, reminders: list[HumanMessage], response: ModelResponse[Any]
 ) -> ModelResponse[Any]:
+    add_stamp(response.result, admission, response.structured_response is not None)
+    accepted = ModelResponse([*reminders, *response.result], response.structured_response)
+    invocation.work.add_reply(accepted.result, accepted.structured_response)
     invocation.raise_guard_error()
     invocation.is_awaiting_reply = False
-    add_stamp(response.result, admission, response.structured_response is not None)
-    return ModelResponse([*reminders, *response.result], response.structured_response)
+    return accepted
 
 
 def _caller(invocation: Invocation, request: ToolCallRequest) -> Admission | None:
     """Return the turn whose reply called the tool."""
+    invocation.follow(request.state["messages"])
     invocation.raise_guard_error()
     invocation.admission = invocation.last_turn(request.state["messages"])
     return invocation.admission
+
+
+@contextmanager
+def _running(request: ToolCallRequest, caller: Admission | None) -> Iterator[None]:
+    with inside_tool(lambda: caller, request.tool_call["name"]), guard_callbacks.running_tool():
+        yield
+
+
+def _failed_call(request: ToolCallRequest, caller: Admission | None, stop: LaneStopped) -> ToolMessage:
+    """Return the result of a tool whose sub-agent is stuck. A stop of the caller's own lane is raised."""
+    if not (text := caller and stuck_sub_agent(stop, caller)):
+        raise stop
+    call = request.tool_call
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
