@@ -118,6 +118,11 @@ def test_the_agents_sdk_finds_models_and_records_usage_only_where_the_guard_wrap
     assert files_with(r"record_model_usage\(") == {"run_loop.py", "model_retry.py"}
 
 
+def test_the_agents_sdk_words_a_tools_failure_where_the_guard_wraps_it():
+    invoker = agents.tool._FailureHandlingFunctionToolInvoker
+    assert "maybe_invoke_function_tool_failure_error_function" in invoker.__call__.__code__.co_names
+
+
 def test_a_metered_model_passes_the_agents_sdks_checks_of_its_class():
     model = agents.OpenAIResponsesModel("gpt-4o", openai.AsyncOpenAI(api_key="-"))
     stand_in = metered(model, "gpt-4o", None)

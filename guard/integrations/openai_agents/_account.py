@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from secrets import token_hex
 
 from guard import GuardError, Outcome, RunStopped
-from guard.integrations._core import Admission, Charge, HistoryTail, Scope, TurnDriver
+from guard.integrations._core import Admission, Charge, HistoryTail, Scope, TurnDriver, stuck_sub_agent
 
 
 class Account:
@@ -55,6 +55,14 @@ class Account:
             # An agent that a tool has left running in the background may outlast a completed run.
             if not (isinstance(error, RunStopped) and error.verdict.outcome == Outcome.COMPLETED):
                 self.error = error
+
+    def stuck_sub_agent(self, error: BaseException) -> str | None:
+        """Return the text of the failed call, if a tool's error says only that a sub-agent is stuck."""
+        return stuck_sub_agent(error, self.payer) if self.payer else None
+
+    def note_tool_error(self, error: GuardError) -> None:
+        if not self.stuck_sub_agent(error):
+            self.error = error
 
     async def check(self) -> None:
         """Charge what is unpaid, and raise the guard's error if there has been one."""

@@ -9,14 +9,16 @@ import agents
 from agents import Agent, RunConfig, RunContextWrapper, RunHooks, RunResult, RunResultStreaming, RunState
 from agents.lifecycle import RunHooksBase
 from agents.run_config import CallModelData
+from agents.tool_context import ToolContext
 
 from guard import GuardError
-from guard.integrations._core import Bookmark, Scope, TurnDriver, inside_tool, maybe_await
+from guard.integrations._core import Bookmark, Scope, TurnDriver, inside_tool, keeping_work, maybe_await
 from guard.integrations.openai_agents._account import Account, current_account
 from guard.integrations.openai_agents._notes import HistoryNotes
 from guard.integrations.openai_agents._patches import watch_total
+from guard.integrations.openai_agents._work import Work
 
-Context = RunContextWrapper[Any]
+type Context = RunContextWrapper[Any]
 
 
 class Invocation(RunHooks[Any]):
@@ -48,6 +50,7 @@ class Invocation(RunHooks[Any]):
             scope = scope._replace(run_id=saved.run_id) if notes.is_named else scope
         self._scope, self.account = scope, Account(driver, scope, restored)
 
+        self._work = Work(input)
         self._session = options.get("session")
         if isinstance(self._session, agents.OpenAIResponsesCompactionSession):
             self.account.session_model = self._session.model
@@ -75,8 +78,9 @@ class Invocation(RunHooks[Any]):
         """
         driver, admission = self._driver, self.account.admission
         self._update_state()
+        self._work.output = result.final_output
         try:
-            with self._telling_caller():
+            with self._leaving():
                 await self.account.check()
                 if admission and result.interruptions:
                     await driver.call_async(driver.pause, admission)
@@ -92,21 +96,25 @@ class Invocation(RunHooks[Any]):
         driver, admission = self._driver, self.account.admission
         self._update_state()
         await self.account.pay()
-        with self._telling_caller():
+        with self._leaving():
             if isinstance(error, GuardError):
                 raise error
             if isinstance(error, agents.UserError) and isinstance(error.__cause__, GuardError):
                 raise error.__cause__ from None  # the SDK wraps what a tool lets through
+            if self.account.error and isinstance(error, agents.ModelBehaviorError | agents.ModelRefusalError):
+                raise self.account.error from error  # the reply that spent the budget was no valid answer
             if self._caller and admission and isinstance(error, Exception):
                 await driver.call_async(driver.finish, admission)  # as nobody will resume its lane
 
     @contextmanager
-    def _telling_caller(self) -> Iterator[None]:
+    def _leaving(self) -> Iterator[None]:
+        """Give a stop the work so far, and tell the caller of the guard's error."""
         try:
-            yield
+            with keeping_work(lambda: (self._notes.with_reminders(self._work.history()), self._work.output)):
+                yield
         except GuardError as error:
             if self._caller:
-                self._caller.error = error  # `as_tool` would turn it into a result
+                self._caller.note_tool_error(error)  # `as_tool` would turn it into a result
             raise
 
     def _update_state(self) -> None:
@@ -116,6 +124,7 @@ class Invocation(RunHooks[Any]):
     async def _admit(self, data: CallModelData[Any]) -> Any:
         """Admit a model call, and return its input with the reminders."""
         notes, scope, items = self._notes, self._scope, data.model_data.input
+        self._work.begin_turn(items)
         history, last = notes.read(items), self.account.admission
         if self._awaits_reply:  # the last call was interrupted, and these results were reported before it
             history = history._replace(results=())
@@ -135,7 +144,7 @@ class Invocation(RunHooks[Any]):
 
     async def _failed(self, failure: agents.ToolErrorFormatterArgs[Any]) -> Any:
         if isinstance(failure.error, GuardError):
-            self.account.error = failure.error  # the SDK would swallow it here
+            self.account.note_tool_error(failure.error)  # the SDK would swallow it here
             return None
         self._notes.note_failure(failure)
         own_formatter = self._config.tool_error_formatter
@@ -146,9 +155,11 @@ class Invocation(RunHooks[Any]):
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: agents.ModelResponse) -> None:
         assert self.account.admission, "a reply to a request that was never admitted"
-        self._notes.note_response(response.to_input_items())
+        self._notes.note_response(reply := response.to_input_items())
+        self._work.add_reply(reply)
         self._notes.token, self._awaits_reply = self.account.admission.bookmark.token, False
-        await self.account.check()
+        if self._notes.calls:  # an answer is parsed first, so that a stop can keep it
+            await self.account.check()
         await self._hooks.on_llm_end(context, agent, response)
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
@@ -159,7 +170,10 @@ class Invocation(RunHooks[Any]):
         await self._hooks.on_handoff(*arguments, **named)
 
     async def on_agent_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
-        await self.account.check()
+        # A stop waits for the guardrails, or it would hand over an answer that they might have blocked.
+        if not (self.has_input_guardrails or agent.output_guardrails or self._config.output_guardrails):
+            self._work.output = output
+            await self.account.check()
         self._has_answer = True
         await self._hooks.on_agent_end(context, agent, output)
 
@@ -169,8 +183,10 @@ class Invocation(RunHooks[Any]):
             await self._driver.call_async(self._driver.raise_if_stopped, await self.account.open())
         await self._hooks.on_tool_start(context, agent, tool)
 
-    async def on_tool_end(self, *arguments: Any, **named: Any) -> None:
-        await self._hooks.on_tool_end(*arguments, **named)
+    async def on_tool_end(self, context: Context, agent: Agent[Any], tool: agents.Tool, result: Any) -> None:
+        if isinstance(context, ToolContext) and context.tool_call:
+            self._work.add_result(context.tool_call, result)
+        await self._hooks.on_tool_end(context, agent, tool, result)
 
 
 def without_guard(config: Any) -> Any:

@@ -9,7 +9,7 @@ from agents.tool import default_tool_error_function
 from pydantic import BaseModel
 
 from guard import ToolResult, is_reminder
-from guard.integrations._core import Bookmark, HistoryTail, make_mark
+from guard.integrations._core import LANE_STUCK, Bookmark, HistoryTail, is_lane_stuck, make_mark
 
 # A `RunState` has no field for extensions. Its tool-use table is saved whole, and unknown keys are ignored.
 STATE_KEY = "turnguard:memo"
@@ -84,6 +84,8 @@ class HistoryNotes(BaseModel):
 
     def _result(self, call_id: str, output: Any) -> ToolResult:
         tool, arguments = self.calls[call_id]
+        if is_lane_stuck(output):
+            return ToolResult(tool, arguments, output, LANE_STUCK)
         if call_id in self.failures:
             code, cause = self.failures[call_id]
             return ToolResult(tool, arguments, cause, code)

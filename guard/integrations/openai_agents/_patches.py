@@ -1,7 +1,7 @@
 """Lets the guard see what is spent in a guarded invocation by agents that have none of its hooks.
 
-The SDK has no hook for these, so three of its functions are wrapped. Outside a guarded invocation, the
-wrappers change nothing.
+The SDK has no hook for that, nor one that words every tool's failure, so four of its functions are wrapped.
+Outside a guarded invocation, the wrappers change nothing.
 """
 
 from typing import Any
@@ -16,6 +16,7 @@ from guard.integrations.openai_agents._account import Account, current_account
 from guard.integrations.openai_agents._model import metered
 
 _sdk_record_model_usage, _sdk_add = model_retry.record_model_usage, agents.Usage.add
+_sdk_word_failure = agents.tool.maybe_invoke_function_tool_failure_error_function
 
 _charged: WeakValueDictionary[int, agents.Usage] = WeakValueDictionary()
 """This holds, by identity, the SDK's figures for each charged reply and the running totals of them."""
@@ -24,6 +25,7 @@ _charged: WeakValueDictionary[int, agents.Usage] = WeakValueDictionary()
 def install() -> None:
     vars(run_loop).update(get_model=_get_model, record_model_usage=_record_model_usage)
     vars(model_retry).update(record_model_usage=_record_model_usage)
+    vars(agents.tool).update(maybe_invoke_function_tool_failure_error_function=_word_failure)
     agents.Usage.add = _add  # type: ignore[method-assign]
 
 
@@ -38,6 +40,12 @@ def _get_model(agent: agents.Agent[Any], run_config: agents.RunConfig) -> Any:
         return model
     names = getattr(model, "model", None), turn_preparation.get_model_selection(agent, run_config)
     return metered(model, next((name for name in names if isinstance(name, str)), None), account)
+
+
+async def _word_failure(*, error: BaseException, **named: Any) -> str | None:
+    """Tell the model of a stuck sub-agent, whatever the tool does with its other errors."""
+    text, account = await _sdk_word_failure(error=error, **named), current_account.get()
+    return (account and account.stuck_sub_agent(error)) or text
 
 
 def _record_model_usage(run_usage: agents.Usage, usage: agents.Usage) -> None:

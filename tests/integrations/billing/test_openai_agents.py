@@ -1,17 +1,20 @@
-"""The ways to spend that are particular to the OpenAI Agents SDK, against the provider's own bill."""
+"""The OpenAI Agents SDK's own ways to spend, against the provider's bill, and what a stop keeps."""
 
 import asyncio
 import threading
+from contextvars import copy_context
 
 import agents
 import openai
 import pytest
 
-from guard import AsyncGuard, Policy
+from guard import AsyncGuard, LaneStopped, Policy, RunStopped, is_reminder
+from guard.integrations import guarded
+from guard.integrations._core import NOT_RUN
 from guard.integrations.openai_agents import GuardedRunner
 from tests.integrations.billing.on_openai_agents import APIS, ask, model
 from tests.integrations.billing.script import playing, reads
-from tests.integrations.frameworks.on_openai_agents import deploy, read
+from tests.integrations.frameworks.on_openai_agents import Answer, deploy, read
 from tests.integrations.frameworks.script import only
 from tests.support.provider import Reply
 from tests.support.turns import stopped
@@ -53,7 +56,9 @@ def agent(provider, api, loop):
 @pytest.fixture
 def run(guard, stream, loop):
     def run(agent, given="lead", policy=None, **options):
-        return loop.run(ask(GuardedRunner(guard, policy), agent, given, stream, **options))
+        return loop.run(
+            ask(GuardedRunner(guard, policy), agent, given, stream, **options), context=copy_context()
+        )
 
     return run
 
@@ -96,6 +101,13 @@ def test_a_reply_that_the_sdk_rejects_is_charged(agent, run, guard, provider, ap
     provider.play = lambda request: Reply(fields=fields)
     with pytest.raises(agents.ModelBehaviorError):
         run(agent())
+    assert (counted(guard), only(guard).estimated_tokens) == (provider.bill, 0)
+
+
+@streamed_or_not
+def test_a_model_that_is_given_by_name_is_charged(agent, run, guard, provider):
+    models = agents.OpenAIProvider(openai_client=agent().model._client, use_responses=False)
+    run(agents.Agent("named", model="gpt-4o"), run_config=agents.RunConfig(model_provider=models))
     assert (counted(guard), only(guard).estimated_tokens) == (provider.bill, 0)
 
 
@@ -283,3 +295,122 @@ def test_an_agent_outside_a_guarded_invocation_is_left_alone(agent, run, guard, 
     result = loop.run(ask(agents.Runner, worker, "lead", stream=True))
     assert "stream_options" not in provider.requests[-1].body
     assert (only(guard).tokens, result.final_output) == (provider.tokens / 2, "Done.")
+
+
+def stop_of(run, *arguments, **options):
+    with pytest.raises(RunStopped) as raised:
+        run(*arguments, **options)
+    return raised.value
+
+
+def results(items):
+    """Return the tools' results, having checked that each call has one."""
+    calls, outputs = (
+        [item for item in items if item.get("type") == kind]
+        for kind in ("function_call", "function_call_output")
+    )
+    assert sorted(item["call_id"] for item in calls) == sorted(item["call_id"] for item in outputs)
+    return [item["output"] for item in outputs]
+
+
+@on_both_apis
+@streamed_or_not
+@pytest.mark.parametrize(
+    ("policy", "last"), [(Policy(max_turns=2), "the text of b"), (Policy(max_cost=0.003), NOT_RUN)]
+)
+def test_a_stop_keeps_a_history_that_can_be_sent_again(agent, run, provider, policy, last):
+    provider.play = playing(lead=[reads("a"), reads("b")])
+    stop = stop_of(run, agent(), policy=policy)
+    assert (results(stop.messages), stop.output) == (["the text of a", last], None)
+    assert run(agent(), stop.messages).final_output == "Done."
+    assert (len(provider.requests), provider.requests[-1].replies) == (3, 2)
+
+
+def test_a_stalls_history_has_its_reminders(agent, run, provider):
+    provider.play = lambda request: reads("a")
+    stop = stop_of(run, agent())
+    assert len(results(stop.messages)) == len(provider.requests)
+    assert any(is_reminder(item.get("content")) for item in stop.messages)
+
+
+@streamed_or_not
+@pytest.mark.parametrize(("text", "output"), [('{"text": "Paid."}', Answer(text="Paid.")), ("Paid.", None)])
+def test_a_stop_keeps_the_answer_that_spent_the_budget(agent, run, provider, text, output):
+    provider.play = lambda request: Reply(text=text)
+    stop = stop_of(run, agent(output_type=Answer), policy=Policy(max_cost=0.001))
+    assert (stop.output, stop.messages[-1]["content"][0]["text"]) == (output, text)
+
+
+@streamed_or_not
+def test_a_stop_keeps_an_answer_given_under_a_warning(agent, run, provider):
+    provider.play = lambda request: Reply() if "nothing new" in str(request.body) else reads("a")
+    stop = stop_of(run, agent())
+    assert (stop.verdict.outcome, stop.output, stop.messages[-1]["role"]) == ("stuck", "Done.", "assistant")
+
+
+@streamed_or_not
+def test_a_stop_keeps_only_an_answer_that_the_guardrails_have_passed(agent, run):
+    async def consult(*_):
+        await agents.Runner.run(agent(), "check")
+
+    def ask_with(check):
+        return run(agent(output_guardrails=[agents.OutputGuardrail(check)]), policy=Policy(max_cost=0.001))
+
+    assert stop_of(ask_with, lambda *_: agents.GuardrailFunctionOutput(None, False)).output == "Done."
+    assert stop_of(ask_with, consult).output is None
+    with pytest.raises(agents.OutputGuardrailTripwireTriggered):
+        ask_with(lambda *_: agents.GuardrailFunctionOutput(None, True))
+
+
+@streamed_or_not
+@pytest.mark.parametrize("options", [{}, {"failure_error_function": None}])
+def test_a_sub_agents_stop_has_its_parents_history(agent, run, provider, options):
+    provider.play = playing(lead=[Reply([("read", {"path": "a"}), ASK])], sub=[reads("b"), reads("c")])
+    stop = stop_of(run, agent(agent().as_tool("ask", "Ask.", **options)), policy=Policy(max_turns=3))
+    assert (stop.messages[0]["content"], stop.output) == ("lead", None)
+    assert results(stop.messages)[:-1] == ["the text of a"]
+
+
+@streamed_or_not
+def test_a_stop_on_resuming_has_the_saved_history(agent, run, guard, provider, loop):
+    provider.play, worker = playing(lead=[reads("a"), Reply([("deploy", {"path": "a"})])]), agent()
+    with guarded("waiting"):
+        state = loop.run(agents.RunState.from_string(worker, run(worker).to_state().to_string()))
+    state.approve(*state.get_interruptions())
+    guard.run("waiting").stop()
+    stop = stop_of(run, worker, state)
+    assert (stop.messages[0]["content"], results(stop.messages)) == ("lead", ["the text of a", NOT_RUN])
+
+
+@streamed_or_not
+@pytest.mark.parametrize("how", ["as_tool", "raising", "own words", "function"])
+def test_a_stuck_sub_agent_is_a_failed_call_and_its_parent_goes_on(agent, run, guard, provider, how):
+    @agents.function_tool
+    async def ask(input: str):
+        await GuardedRunner(guard).run(agent(), input)
+
+    options = {"raising": None, "own words": lambda *_: "Sorry."}
+    options = {"failure_error_function": options[how]} if how in options else {}
+    provider.play = playing(lead=[Reply([ASK])], sub=[reads("a")] * 20)
+    lead = agent(ask if how == "function" else agent().as_tool("ask", "Ask.", **options))
+    result = run(lead, policy=Policy(on_lane_stuck="stop_lane"))
+    [text] = results(result.to_input_list())
+    assert (result.final_output, "stuck (no_progress)" in text) == ("Done.", True)
+    assert (counted(guard), str(only(guard).verdict)) == (provider.bill, "completed")
+    assert {lane.stopped for lane in only(guard).lanes.values()} == {None, "no_progress"}
+
+
+def test_a_parent_whose_sub_agents_all_get_stuck_is_stopped_for_that(agent, run, provider):
+    provider.play = playing(
+        lead=[Reply([("ask", {"input": f"sub {n}"})]) for n in range(9)], sub=[reads("a")] * 20
+    )
+    stop = stop_of(run, agent(agent().as_tool("ask", "Ask.")), policy=Policy(on_lane_stuck="stop_lane"))
+    assert (stop.verdict.reason, stop.verdict.lane) == ("repeated_root_cause", "main")
+    assert "`ask` has failed with `lane_stuck`" in str(stop.messages)
+
+
+def test_a_stopped_lane_keeps_its_work(agent, run, provider):
+    provider.play = lambda request: reads("a")
+    with guarded("shared", lane="side"), pytest.raises(LaneStopped) as raised:
+        run(agent(), policy=Policy(on_lane_stuck="stop_lane"))
+    assert len(results(raised.value.messages)) == len(provider.requests)
