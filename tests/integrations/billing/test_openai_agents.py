@@ -262,6 +262,17 @@ def test_figures_that_a_sub_agent_passes_on_count_once(agent, run, guard, provid
     assert counted(guard) == provider.bill
 
 
+def test_a_model_that_a_tool_calls_itself_is_charged_once_its_usage_is_added(agent, run, guard, provider):
+    @agents.function_tool
+    async def consult(context: agents.RunContextWrapper):
+        request = None, "sub", agents.ModelSettings(), [], None, [], agents.ModelTracing.DISABLED
+        context.usage.add((await agent().model.get_response(*request)).usage)
+
+    provider.play = playing(lead=[Reply([("consult", {})])])
+    run(agent(consult))
+    assert (counted(guard), len(provider.requests)) == (provider.bill, 3)
+
+
 def test_figures_that_a_tool_adds_by_hand_are_charged(agent, run, guard, provider):
     @agents.function_tool
     def consult(context: agents.RunContextWrapper):
