@@ -151,7 +151,8 @@ class TurnDriver(GuardCaller):
     async def _end_by_mark(self, last: Admission, history: HistoryTail) -> int | None:
         """End a turn whose token is unknown. If it had ended, return the number of the turn to make again."""
         run = self._run(last)
-        if not (lane := (await maybe_await(run.snapshot())).lanes.get(last.lane)):
+        lane = (await maybe_await(run.snapshot())).lanes.get(last.lane)
+        if not (lane and lane.turn):  # a run that continues another has its lanes before any turn
             return None
         if lane.checkpoint and lane.checkpoint.partition(" ")[0] == history.mark:
             return int(lane.turn)

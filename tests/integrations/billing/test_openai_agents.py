@@ -337,6 +337,16 @@ def test_a_stop_keeps_a_history_that_can_be_sent_again(agent, run, provider, pol
     assert (len(provider.requests), provider.requests[-1].replies) == (3, 2)
 
 
+@pytest.mark.parametrize("policy", [Policy(max_turns=2), Policy(max_cost=0.003)])
+def test_a_new_run_continues_a_stopped_one_from_its_history(agent, run, guard, provider, policy):
+    provider.play = playing(lead=[reads("a"), reads("b")])
+    stop = stop_of(run, agent(), policy=policy)
+    again = guard.start("again", continues=stop.run_id)
+    with guarded("again"):
+        run(agent(), stop.messages)
+    assert (str(again.snapshot().verdict), again.snapshot().turns) == ("completed", 1)
+
+
 def test_a_stalls_history_has_its_reminders(agent, run, provider):
     provider.play = lambda request: reads("a")
     stop = stop_of(run, agent())

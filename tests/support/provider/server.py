@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import takewhile
@@ -91,7 +92,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-length", len(text))
         self.send_header("retry-after-ms", 1)  # the SDKs would wait half a second
         self.end_headers()
-        self.wfile.write((part or text).encode())
+        with suppress(ConnectionError):  # the client has given up
+            self.wfile.write((part or text).encode())
 
     def log_message(self, *_):
         pass
