@@ -21,6 +21,7 @@ def main(wanted: list[str]) -> None:
             "turn": lambda: chain(
                 turn.against_a_peer(url), turn.blocking(url), turn.contention(url), turn.memory(url)
             ),
+            "pricing": lambda: turn.pricing(url),
             "celery": lambda: import_module("benchmarks.celery_turn").chains(directory / "celery"),
             "fingerprints": fingerprints.sizes,
             "calls": lambda: wide.calls(url, directory / "cluster"),

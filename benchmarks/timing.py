@@ -59,13 +59,15 @@ def results(calls: int = 1, folder: str = "src") -> list[ToolResult]:
     return [ToolResult("read_file", {"path": f"{folder}/{next(_serial)}.py"}, TEXT) for _ in range(calls)]
 
 
-def turns(turn: Turn, calls: int = 1, folder: str = "src", cost: float | None = None) -> Work:
+def turns(
+    turn: Turn, calls: int = 1, folder: str = "src", cost: float | None = None, model: str | None = None
+) -> Work:
     """The standard turn, again and again."""
 
     def work(times: int) -> None:
         nonlocal turn
         for _ in range(times):
-            turn = turn.next(results(calls, folder), usage=Usage(1000, 200, cost=cost))
+            turn = turn.next(results(calls, folder), usage=Usage(1000, 200, cost=cost, model=model))
 
     return work
 

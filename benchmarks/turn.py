@@ -88,6 +88,16 @@ def blocking(url: str) -> Rows:
             yield f"inside Redis: {name}", f"{pings:.2f} PINGs, {microseconds:.0f} µs"
 
 
+def pricing(url: str) -> Rows:
+    """The second model has long-context rates, and the third has many providers."""
+    models = "gpt-4o", "claude-sonnet-4-5", "openai/gpt-oss-120b"
+    with Guard.from_url(url) as guard:
+        works = {model: turns(new_run(guard).begin(), model=model) for model in models}
+        times = Times({**works, "turn": turns(new_run(guard).begin())}, 50, rounds=100)
+    for model in models:
+        yield f"a turn whose usage names {model}", f"{times.ratio(model, 'turn'):.2f} turns"
+
+
 def _inside(client: redis.Redis, work: Work) -> tuple[float, float]:
     """Redis's own time for a turn: in PINGs timed just before, and in microseconds."""
     ping = Times({"ping": repeated(client.ping)}, 200, 1).microseconds("ping")

@@ -1,29 +1,19 @@
 """Finds a model in genai-prices under any of the names that gateways and clouds give it."""
 
 import re
-from functools import cache
-from types import ModuleType
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+# genai-prices takes a third of a second to load.
+lazy from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+lazy from genai_prices.types import ModelInfo
 
 _BEDROCK_ID = re.compile(r"[a-z]\.[a-z]")
 _PREFIX = re.compile("[/:]")
 
 
-@cache
-def catalogue() -> ModuleType:
-    """Import genai-prices on first use, as that takes a third of a second."""
-    from genai_prices import data_snapshot
-
-    return data_snapshot
-
-
 def listings(name: str, provider: str = "") -> list[ModelInfo]:
     """Return the model as `provider` lists it, or else as each provider does that serves this name."""
-    providers = catalogue().get_snapshot().providers
-    shown = catalogue().find_provider_by_id(providers, provider)
+    providers = get_snapshot().providers
+    shown = find_provider_by_id(providers, provider)
     if shown and (model := shown.find_model(name)):
         return [model]
     found = [
@@ -33,7 +23,7 @@ def listings(name: str, provider: str = "") -> list[ModelInfo]:
         if (each.id != "aws" or _BEDROCK_ID.search(name)) and (model := each.find_model(name))
     ]
     prefix, *rest = _PREFIX.split(name, maxsplit=1)
-    if rest and catalogue().find_provider_by_id(providers, prefix):  # groq/llama-3.1-8b-instant
+    if rest and find_provider_by_id(providers, prefix):  # groq/llama-3.1-8b-instant
         return found + listings(rest[0], prefix)
     if "/" in name and not found:  # an ARN, a resource path, or a gateway's own prefix
         return listings(name.partition("/")[2], provider)

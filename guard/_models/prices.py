@@ -6,13 +6,14 @@ from bisect import bisect_left
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from guard._models.listings import catalogue, listings
+lazy import genai_prices
+lazy from genai_prices.data_snapshot import get_snapshot
+lazy from genai_prices.types import ModelInfo, ModelPrice
+
+from guard._models.listings import listings
 from guard.providers.bill import Bill, Modes, Tokens, Units
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice
 
 ATTODOLLARS = 10**18
 MODEL_CHARACTERS = 512
@@ -26,6 +27,7 @@ _PLAIN_UNITS = {
     "input_image_tokens",
     "output_reasoning_tokens",
 }
+_BY_TOKEN_OR_REQUEST = {"input_mtok", "requests_kcount"}
 _HOUR_WRITES = "cache_write_1h_tokens"
 _US_ONLY = ("region", "us")  # Anthropic adds a tenth to the tokens' price, which genai-prices leaves out
 
@@ -36,10 +38,7 @@ class _Rates:
     def __init__(self, prices: ModelPrice, is_us_only: bool) -> None:
         self._prices, self._is_us_only = prices, is_us_only
         self._listed = {key: price for key, price in vars(prices).items() if price is not None}
-        self._is_not_by_token = bool(self._listed) and not self._listed.keys() & {
-            "input_mtok",
-            "requests_kcount",
-        }
+        self._is_not_by_token = bool(self._listed) and _BY_TOKEN_OR_REQUEST.isdisjoint(self._listed)
         self._per_request = int(self._listed.get("requests_kcount", 0) * ATTODOLLARS / 1000)
         starts = {tier.start for price in self._listed.values() for tier in getattr(price, "tiers", ())}
         self._starts = sorted(starts)
@@ -84,11 +83,9 @@ class _Rates:
         return input, rate("output_mtok"), read, written, rate("cache_write_1h_mtok", written)
 
     def _calculate(self, tokens: Tokens, units: dict[str, Any]) -> int | None:
-        from genai_prices import Usage
-
         try:
             price = self._prices.calc_price(
-                Usage(
+                genai_prices.Usage(
                     input_tokens=tokens.prompt,
                     output_tokens=tokens.output,
                     cache_read_tokens=tokens.cache_read,
@@ -117,14 +114,20 @@ def list_price(tokens: Tokens, model: str, bill: Bill, **given: Any) -> int | No
 
 def _dearest(tokens: Tokens, model: str, bill: Bill, units: Units, given: dict[str, Any]) -> int | None:
     # Prices change with the date and the time of day, on the minute, and when they are updated.
-    edition = int(time.time() // 60), catalogue().get_snapshot().timestamp
+    edition = int(time.time() // 60), get_snapshot().timestamp
     offers = _offers(model, bill.provider, bill.modes, edition)
-    prices = [price for rates in offers or () if (price := rates.price(tokens, units, given)) is not None]
-    if prices:
-        return max(prices)
-    if offers is None and bill.framework_cost is not None and not bill.iterations:
-        return int(bill.framework_cost * ATTODOLLARS)
+    dearest, at_least = None, 0
+    for rates in offers or ():
+        if (price := rates.price(tokens, units, given)) is None:
+            # A provider that lists no such surcharge may still be the dearest, by its tokens alone.
+            at_least = max(at_least, rates.price(tokens, (), {}) or 0)
+        elif dearest is None or price > dearest:
+            dearest = price
+    if dearest is not None and dearest >= at_least:
+        return dearest
     surcharges = (*map("=".join, bill.modes), *(unit for unit, _ in units if unit not in _PLAIN_UNITS))
+    if offers is None and bill.framework_cost is not None and not (bill.iterations or surcharges):
+        return int(bill.framework_cost * ATTODOLLARS)
     _warn_once(model, () if offers is None else surcharges)
     return None
 

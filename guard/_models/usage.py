@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from guard._models.prices import ATTODOLLARS, list_price
 from guard.limits import REPORT_DOLLARS, check_amount, checked_count
 from guard.providers import read_bill
@@ -43,6 +45,8 @@ class Usage:
             check_amount("cost", self.cost, REPORT_DOLLARS, "dollars")
         if self.model is not None and not isinstance(self.model, str):
             raise TypeError(f"model must be a str, not {type(self.model).__name__}")
+        if type(self._bill) is not Bill:  # it has been through `asdict` and JSON
+            object.__setattr__(self, "_bill", TypeAdapter(Bill).validate_python(self._bill))
 
     @property
     def tokens(self) -> int:
@@ -68,8 +72,9 @@ class Usage:
             raise ValueError(
                 "this part of a stream has no usage for the input; give a list of all its events"
             )
+        tokens = _with_output(bill.tokens, response) if bill.is_partial else bill.tokens
         cost = bill.cost if cost is None else cost
-        usage = cls(*bill.tokens, cost, model=model or bill.model or None, _bill=bill)
+        usage = cls(*tokens, cost, model=model or bill.model or None, estimated=bill.is_partial, _bill=bill)
         return usage.priced(usage.model or "") if price and cost is None else usage
 
     @classmethod
@@ -84,7 +89,7 @@ class Usage:
             if not told.prompt:
                 tokens = tokens._replace(input=request_tokens(request))
             if bill.is_partial or not any(told):
-                tokens = tokens._replace(output=max(told.output, reply_tokens(reply)))
+                tokens = _with_output(tokens, reply)
         is_estimated = tokens != told or bill.is_partial
         return cls(*tokens, bill.cost, model=bill.model or model or None, estimated=is_estimated, _bill=bill)
 
@@ -111,3 +116,8 @@ class Usage:
 
     def _counts(self) -> Tokens:
         return Tokens(self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
+
+
+def _with_output(tokens: Tokens, reply: object) -> Tokens:
+    """Raise the output to an estimate of what the model wrote."""
+    return tokens._replace(output=max(tokens.output, reply_tokens(reply)))

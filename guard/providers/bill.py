@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
-Units = tuple[tuple[str, int], ...]
+type Units = tuple[tuple[str, int], ...]
 """Counts that may have a rate of their own, such as `web_searches`, under their names in genai-prices."""
-Modes = tuple[tuple[str, str], ...]
+type Modes = tuple[tuple[str, str], ...]
 """How a call was served, where that is not the standard way: its `service_tier`, `speed` or `region`."""
 
 UNNAMED_MODEL = "(not named)"
@@ -58,7 +58,7 @@ class Bill(NamedTuple):
     framework_cost: float | Decimal | None = None
     """A framework's own figure, which serves only for a model that has no list price."""
     is_partial: bool = False
-    """Whether the stream lacks an event that carries usage."""
+    """Whether its stream was cut off before the last of its usage."""
 
 
 def units(**counts: int) -> Units:

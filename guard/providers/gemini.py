@@ -22,10 +22,12 @@ is_event = is_reply
 def assemble(events: Sequence[object]) -> object:
     """Each chunk is a reply with running totals, though some have a usage without counts."""
     usages = [usage for event in events if _has_counts(usage := _field(event, "usage_metadata"))]
+    candidates = [candidate for event in events for candidate in items(event, "candidates")]
     return {
         "usage_metadata": usages[-1] if usages else None,
         "model_version": next(filter(None, (_field(event, "model_version") for event in events)), None),
-        "candidates": [candidate for event in events for candidate in items(event, "candidates")],
+        "candidates": candidates,
+        "is_partial": bool(candidates) and not any(_field(each, "finish_reason") for each in candidates),
     }
 
 
@@ -55,6 +57,7 @@ def bill(reply: object) -> Bill:
         "google",
         media + search_units(groundings, model),
         modes(service_tier=tier_of(_text(usage, "traffic_type")) or _text(usage, "service_tier")),
+        is_partial=field(reply, "is_partial") is True,
     )
 
 

@@ -47,6 +47,8 @@ def bill(reply: object) -> Bill:
         calls = [text(part, "tool_name") for part in parts if text(part, "part_kind") == "builtin-tool-call"]
         dearer |= {unit: calls.count(tool) for tool, unit in _OPENAI_TOOLS.items()}
     tier = gemini.tier_of(text(details, "traffic_type"))
+    # It prices a reply without usage at nothing.
+    own_cost = Decimal(str(field(usage, "cost"))) if any(tokens) and has(usage, "cost") else None
     return Bill(
         tokens if any(tokens) else None,  # it writes zeros for none
         text(reply, "model_name"),
@@ -54,8 +56,9 @@ def bill(reply: object) -> Bill:
         units(**dearer),
         modes(service_tier=tier) or anthropic.served(details),
         tuple(each for each in (compaction, advisor) if any(each.tokens)),
-        _stated_cost(usage, details),
-        None if field(usage, "cost") is None else Decimal(str(field(usage, "cost"))),
+        _stated_cost(own_cost, details),
+        own_cost,
+        is_partial=text(reply, "state") in ("incomplete", "interrupted"),
     )
 
 
@@ -69,8 +72,8 @@ def _iteration(usage: object, kind: str, model: str = "") -> Iteration:
     return anthropic.iteration({**figures, "cache_creation": figures, "model": model})
 
 
-def _stated_cost(usage: object, details: object) -> float | Decimal | None:
-    if field(usage, "cost") == 0 and not field(details, "is_byok"):  # how a gateway marks a cached reply
+def _stated_cost(own_cost: Decimal | None, details: object) -> float | Decimal | None:
+    if own_cost == 0 and not field(details, "is_byok"):  # how a gateway marks a cached reply
         return 0
     stated = {"cost": field(details, "cost"), "is_byok": field(details, "is_byok"), "cost_details": details}
     if stated["is_byok"]:  # a fee of nothing is left out

@@ -23,7 +23,7 @@ def recorded_run(record: Any, place: str, source: str, error_prefixes: tuple[str
         if record.get("messages") is not None:
             turns = _messages.turns_of(objects(record["messages"], "messages"))
         elif record.get("steps") is not None:
-            turns = _atif_turns(objects(record["steps"], "steps"))
+            turns = _atif_turns(objects(record["steps"], "steps"), record.get("agent"))
         elif record.get("turns") is not None:
             turns = list(map(_native_turn, objects(record["turns"], "turns")))
         else:
@@ -55,25 +55,28 @@ def _native_turn(turn: dict[str, Any]) -> RecordedTurn:
     )
 
 
-def _atif_turns(steps: list[dict[str, Any]]) -> list[RecordedTurn]:
+def _atif_turns(steps: list[dict[str, Any]], agent: object) -> list[RecordedTurn]:
     turns: list[RecordedTurn] = []
     is_steered = False
+    model = agent.get("model_name") if isinstance(agent, dict) else None
     for step in steps:
         source = str(step["source"]).lower()
         if source == "user":
             is_steered |= bool(turns) and not is_reminder(content(step.get("message")))
         elif source == "agent" and not step.get("is_copied_context"):
-            [metrics] = objects([step.get("metrics") or {}], "a step's metrics")
-            prompt, completion = (metrics.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
-            turns.append(
-                RecordedTurn(
-                    _atif_results(step), Usage(prompt, completion, cost=metrics.get("cost_usd")), is_steered
-                )
-            )
+            turns.append(RecordedTurn(_atif_results(step), _atif_usage(step, model), is_steered))
             is_steered = False
         elif source not in ("agent", "system"):
             raise ValueError(f"{source!r} is not a known source of a step")
     return turns
+
+
+def _atif_usage(step: dict[str, Any], model: str | None) -> Usage:
+    """A step's metrics have the names of a chat completion's usage, with any others under `extra`."""
+    [metrics] = objects([step.get("metrics") or {}], "a step's metrics")
+    [extra] = objects([metrics.get("extra") or {}], "a step's extra metrics")
+    usage = {**extra, **metrics, "prompt_tokens": metrics.get("prompt_tokens") or 0}
+    return Usage.of({"usage": usage}, model=step.get("model_name") or model, cost=metrics.get("cost_usd"))
 
 
 def _atif_results(step: dict[str, Any]) -> list[ToolResult]:
