@@ -205,3 +205,12 @@ def test_a_bad_policy_file_names_itself_and_the_cause(tmp_path, name, text, caus
     (tmp_path / name).write_text(text)
     with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
         Policy.from_file(tmp_path / name)
+
+
+def test_recorded_usage_is_read_and_priced_as_a_reply_is(tmp_path):
+    metrics = {"prompt_tokens": 1000, "completion_tokens": 100, "cached_tokens": 600}
+    trajectory = {"agent": {"model_name": "gpt-4o"}, "steps": [{"source": "agent", "metrics": metrics}]}
+    messages = [{"role": "assistant", "model": "gpt-4o", "usage": metrics}]
+    runs = found_in(tmp_path / "runs.jsonl", lines(trajectory, messages))
+    usages = [run.turns[0].usage for run in runs]
+    assert [(usage.cache_read_tokens, usage.nanodollars()) for usage in usages] == [(600, 2_750_000)] * 2
