@@ -6,6 +6,7 @@ from bisect import bisect_left
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 lazy import genai_prices
@@ -70,6 +71,16 @@ class _Rates:
             + self._per_request
         )
 
+    def is_outpriced_by(self, other: _Rates) -> bool:
+        """Say whether plain tokens cost at least as much there, whatever their mix."""
+        pairs = zip(chain(*self._tiers), chain(*other._tiers), strict=True)
+        return (
+            self._starts == other._starts
+            and not other._is_not_by_token
+            and self._per_request <= other._per_request
+            and all(ours <= theirs for ours, theirs in pairs)
+        )
+
     def _per_token(self, prompt: int) -> tuple[int, ...]:
         def rate(key: str, otherwise: int = 0) -> int:
             if (price := self._listed.get(key)) is None:
@@ -115,7 +126,7 @@ def list_price(tokens: Tokens, model: str, bill: Bill, **given: Any) -> int | No
 def _dearest(tokens: Tokens, model: str, bill: Bill, units: Units, given: dict[str, Any]) -> int | None:
     # Prices change with the date and the time of day, on the minute, and when they are updated.
     edition = int(time.time() // 60), get_snapshot().timestamp
-    offers = _offers(model, bill.provider, bill.modes, edition)
+    offers = (_offers if units or given else _contenders)(model, bill.provider, bill.modes, edition)
     dearest, at_least = None, 0
     for rates in offers or ():
         if (price := rates.price(tokens, units, given)) is None:
@@ -143,6 +154,18 @@ def _offers(model: str, provider: str, modes: Modes, edition: tuple[int, object]
         for listing in found
         if all(_has_price(listing, mode, now) for mode in modes)
     ]
+
+
+@lru_cache(maxsize=1024)
+def _contenders(model: str, provider: str, modes: Modes, edition: tuple[int, object]) -> list[_Rates] | None:
+    """Return only the offers that can be the dearest for plain tokens, as an open model may have dozens."""
+    if (offers := _offers(model, provider, modes, edition)) is None:
+        return None
+    kept: list[_Rates] = []
+    for rates in offers:
+        if not any(map(rates.is_outpriced_by, kept)):
+            kept = [*(each for each in kept if not each.is_outpriced_by(rates)), rates]
+    return kept
 
 
 def _context(modes: Modes) -> dict[str, str]:

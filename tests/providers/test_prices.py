@@ -8,7 +8,8 @@ import pytest
 from genai_prices.data_snapshot import DataSnapshot, get_snapshot, set_custom_snapshot
 from genai_prices.types import ClauseEquals, ModelInfo, ModelPrice, Provider
 
-from guard import Usage
+from guard import Guard, Policy, RunStopped, Usage
+from guard._models.listings import listings
 from guard._models.prices import ATTODOLLARS, _Rates
 from guard.providers.bill import Tokens
 
@@ -87,6 +88,22 @@ def test_an_ambiguous_name_has_the_dearest_price_unless_the_provider_shows(liste
     assert chat("own").nanodollars() == 5_000_000
     assert chat("own", x_groq={"id": "1"}).nanodollars() == 1_000_000
     assert chat("own").priced("own", "groq").cost == Decimal("0.001")
+
+
+@pytest.mark.parametrize("name", ["openai/gpt-oss-120b", "gpt-oss-120b", "perplexity/sonar", "gpt-4o"])
+@pytest.mark.parametrize("mix", [(1000, 0, 0), (0, 1000, 0), (0, 0, 1000), (900, 50, 300_000)])
+def test_the_dearest_provider_depends_on_the_mix_of_tokens(clock, name, mix):
+    plain, output, read = mix
+    theirs = genai_prices.Usage(input_tokens=plain + read, output_tokens=output, cache_read_tokens=read)
+    costs = [model.get_prices(clock.now).calc_price(theirs)["total_price"] for model in listings(name)]
+    assert len(costs) > 1
+    assert Usage(*mix).priced(name).cost == max(costs)
+
+
+def test_a_reserve_that_names_a_model_holds_its_price():
+    run = Guard.from_url("memory://").start("r", Policy(max_cost=0.01))
+    with pytest.raises(RunStopped, match="budget_exhausted"):
+        run.begin(reserve=Usage(2000, 4000, model="gpt-4o"))
 
 
 def test_a_surcharge_never_makes_an_ambiguous_name_cheaper(listed):
