@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from guard._client import run as runs
 from guard._client.blocking import Guard, Run
 from guard._client.index import Entry
-from guard._client.sweeping import Message, Sweep
+from guard._client.sweeping import CLAIM_MS, Message, Sweep
 from guard._client.turn import milliseconds
 from guard._completion import complete
 from guard._store.requests import Reply, new_id
@@ -18,7 +18,7 @@ __all__ = ["Message", "register", "restarted", "resume", "sweep", "take_sweep"]
 def register(
     run: Run, lane: str, task: str, payload: str | None, resend_after: float | None
 ) -> Message | None:
-    """Store the task that drives a lane, unless it has one, and return the message to publish now.
+    """Store the task that drives a lane, in place of any other, and return the message to publish now.
 
     That is `None` if the lane is finished or parked. A sweep publishes the lane again whenever it has been
     silent for `resend_after` seconds.
@@ -50,9 +50,13 @@ def sweep(
     publish: Callable[[Message], object],
     *,
     most_runs: int | None = None,
+    claim: float = CLAIM_MS / 1000,
 ) -> list[str]:
-    """Do as `guard.sweep()`, and give `publish` a message for each silent or woken lane of these tasks."""
-    return complete(Sweep(guard._dispatcher, tasks, publish).run(most_runs))
+    """Do as `guard.sweep()`, and give `publish` a message for each silent or woken lane of these tasks.
+
+    If the sweep is cut short, the runs that it has taken are due again after `claim` seconds.
+    """
+    return complete(Sweep(guard._dispatcher, tasks, publish).run(most_runs, milliseconds("claim", claim)))
 
 
 def take_sweep(guard: Guard, name: str, seconds: float) -> bool:

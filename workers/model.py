@@ -50,10 +50,16 @@ def _audit(subject: str, step: int) -> Call:
     return "read", {"path": f"{subject}/part-{step + 1}.py"}
 
 
+def _refund(subject: str, step: int) -> Call | str:
+    calls = [("read", {"path": "orders.csv"}), ("refund", {"order": subject})]
+    return calls[step] if step < len(calls) else f"I have dealt with {subject}."
+
+
 # The first word of the prompt picks the script.
 SCRIPTS: dict[str, Callable[[str, int], Call | str]] = {
     "Explain": _explain,
     "Find": _find,
     "Publish": _publish,
     "Audit": _audit,
+    "Refund": _refund,
 }

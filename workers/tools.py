@@ -4,6 +4,8 @@ from typing import Any
 
 from guard import ToolResult
 
+NEED_APPROVAL = {"refund"}
+
 
 def run_tool(name: str, arguments: dict[str, Any]) -> ToolResult:
     """A tool's failure is a result with an error code, for the model and the guard to see."""
@@ -12,5 +14,7 @@ def run_tool(name: str, arguments: dict[str, Any]) -> ToolResult:
             return ToolResult(name, arguments, f"the text of {arguments['path']}")
         case "write":
             return ToolResult(name, arguments, f"{arguments['path']} is read-only", error="policy_denied")
+        case "refund":
+            return ToolResult(name, arguments, f"{arguments['order']} is refunded")
         case _:
             return ToolResult(name, arguments, "no such tool", error="unknown_tool")

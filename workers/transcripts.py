@@ -12,7 +12,7 @@ from workers.model import Message
 
 TTL = timedelta(days=30)  # as long as a paused run lives
 
-_redis = Redis.from_url(URL, decode_responses=True, socket_timeout=5, socket_connect_timeout=5)
+store = Redis.from_url(URL, decode_responses=True, socket_timeout=5, socket_connect_timeout=5)
 
 
 class Step(BaseModel):
@@ -37,7 +37,7 @@ def save(turn: Turn, messages: list[Message]) -> str:
         worker=current_task.request.hostname or "",
         advice=[advice.kind for advice in turn.advice],
     )
-    with _redis.pipeline() as transaction:
+    with store.pipeline() as transaction:
         transaction.hset(_key(turn.run_id), checkpoint, step.model_dump_json())
         transaction.expire(_key(turn.run_id), TTL)
         transaction.execute()
@@ -55,7 +55,7 @@ def load(run_id: str, checkpoint: str | None) -> list[Message]:
 
 def steps(run_id: str) -> dict[str, Step]:
     """What every attempt has saved, by checkpoint."""
-    return {str(name): Step.model_validate_json(step) for name, step in _redis.hgetall(_key(run_id)).items()}
+    return {str(name): Step.model_validate_json(step) for name, step in store.hgetall(_key(run_id)).items()}
 
 
 def _key(run_id: str) -> str:

@@ -49,10 +49,10 @@ class Index:
         with suppress(GuardError):  # a sweep makes up for it
             await self._ask("index_update", [self._keys.index], ended=[str(entry)])
 
-    async def claim(self, most: int, earlier: Claim | None) -> Claim:
+    async def claim(self, most: int, claim_ms: int, earlier: Claim | None) -> Claim:
         """Take runs that are due, or that were at an `earlier` claim of the same sweep."""
         since = {"by_ms": earlier.by_ms} if earlier else {}
-        reply = await self._ask("index_claim", [self._keys.index], most=most, **since)
+        reply = await self._ask("index_claim", [self._keys.index], most=most, claim_ms=claim_ms, **since)
         return Claim([*map(Entry.read, reply.get("entries", ()))], reply["by_ms"], reply["claimed_until_ms"])
 
     async def release(self, claim: Claim, due_in_ms: Mapping[Entry, int | None]) -> None:

@@ -13,6 +13,7 @@ from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._store.requests import Reply, new_id
 
 _BATCH = 100
+CLAIM_MS = 30_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +44,11 @@ class Sweep:
         self._swept: list[str] = []
         self._silent_servers: set[object] = set()
 
-    async def run(self, most_runs: int | None = None) -> list[str]:
+    async def run(self, most_runs: int | None = None, claim_ms: int = CLAIM_MS) -> list[str]:
         """Return the ids of the runs that this sweep gave their verdict."""
-        claim, left = None, most_runs or sys.maxsize
-        while left and (claim := await self._dispatcher.index.claim(min(left, _BATCH), claim)).entries:
-            await self._dispatcher.index.release(claim, await self._visit_all(claim.entries))
+        index, claim, left = self._dispatcher.index, None, most_runs or sys.maxsize
+        while left and (claim := await index.claim(min(left, _BATCH), claim_ms, claim)).entries:
+            await index.release(claim, await self._visit_all(claim.entries))
             left -= len(claim.entries)
         return self._swept
 

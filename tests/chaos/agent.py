@@ -4,17 +4,19 @@ import os
 import signal
 import time
 from random import Random
+from threading import current_thread
 from uuid import uuid4
 
 from celery import Celery
 from celery.exceptions import Reject
 
 from guard import Guard, ToolResult, Usage
-from guard.integrations.celery import End, Finish, TurnTask
-from tests.chaos.plan import SCRIPTS, TOKEN_LIMIT
+from guard.integrations.celery import End, Finish, Pause, TurnTask
+from tests.chaos.plan import ASKS_AT, SCRIPTS, TOKEN_LIMIT
 
 LEASE = 1.5
 TIMEOUT = 0.5
+RESEND_AFTER = 3
 
 
 def build_task(guard_url, broker_url, record):
@@ -30,6 +32,7 @@ def build_task(guard_url, broker_url, record):
         },
     )
     options = {"guard": Guard.from_url(guard_url, timeout=TIMEOUT), "lease": LEASE, "record": record}
+    options["resend_after"] = RESEND_AFTER
     return app.task(body, name="agent", base=WatchedTask, bind=True, shared=False, lazy=False, **options)
 
 
@@ -39,8 +42,8 @@ class WatchedTask(TurnTask):
     def apply_async(self, args, kwargs=None, **options):
         run_id, _, _, number = args[:4]
         message = uuid4().hex
-        if not self.request.id:
-            self.record.note(run_id, "producing")
+        if current_thread().name == "turnguard-sweep":
+            self.record.note(run_id, "sweeping", number=number)
         options["headers"] = {**(options.get("headers") or {}), "message": message}
         result = super().apply_async(args, kwargs, **options)
         self.record.note(run_id, "published", message=message)
@@ -98,6 +101,8 @@ def body(task, turn, name, faults):
     ending = {"usage": Usage(output_tokens=tools), "checkpoint": attempt_name(turn)}
     if is_last and SCRIPTS[name].verdict == "completed":
         return Finish(**ending)
+    if name == "asks" and turn.number == ASKS_AT:
+        return Pause(**ending)
     if name == "denied":
         return End([ToolResult("write", turn.number, "no", error="policy_denied")], **ending)
     path = "the same" if name == "loops" or (name == "recovers" and turn.number <= 3) else turn.number

@@ -1,10 +1,19 @@
 """Holds one run's record against its script, and against what the guard has stored."""
 
+from tests.chaos.plan import ASKS_AT, SCRIPTS
 from tests.chaos.record import only
 
 
 def complaints(script, notes, snapshot, events):
-    for check in one_verdict, one_chain, turns_once, tokens_once, reminders_once, resends_only_for_a_loss:
+    for check in (
+        one_verdict,
+        one_chain,
+        turns_once,
+        tokens_once,
+        reminders_once,
+        waits_for_its_resume,
+        resends_only_for_a_loss,
+    ):
         for complaint in check(script, notes, snapshot, events):
             yield f"{snapshot.id}: {check.__name__}: {complaint}"
 
@@ -71,11 +80,25 @@ def reminders_once(script, notes, snapshot, events):
         yield f"the advice logged is {logged}"
 
 
+def waits_for_its_resume(script, notes, snapshot, events):
+    if script is SCRIPTS["asks"]:
+        later = (
+            note
+            for note in notes
+            if note.kind == "resuming" or (note.kind == "attempt" and note.number > ASKS_AT)
+        )
+        if (first := next(later, None)) and first.kind == "attempt":
+            yield f"attempt {first.attempt} began before the resume"
+
+
 def resends_only_for_a_loss(script, notes, snapshot, events):
-    """A live run always has a message out. If every one was handled, the protocol dropped the run."""
-    for index in resends(notes):
-        if not unhandled(notes[:index]) and not only("told", notes[:index]):
-            yield "the run fell silent, though the broker had lost no message"
+    """A run has a message out until it pauses or ends. If all were handled, the protocol dropped it."""
+    for index, note in enumerate(notes):
+        before = notes[:index]
+        if note.kind == "sweeping" and not unhandled(before) and not only("told", before):
+            is_at_the_pause = script is SCRIPTS["asks"] and note.number in (ASKS_AT, ASKS_AT + 1)
+            if note.number > 1 and not is_at_the_pause:  # a producer may be slow to publish the first
+                yield "the run fell silent, though the broker had lost no message"
 
 
 def token_reports(notes):
@@ -89,15 +112,16 @@ def token_reports(notes):
     return [[report[-1] for report in reports] for reports in (acknowledged, unanswered - acknowledged)]
 
 
-def resends(notes):
-    """Where in the notes the producer published while it was waiting."""
-    kinds = [note.kind for note in notes]
-    return [index for index, kind in enumerate(kinds) if kind == "producing" and "waiting" in kinds[:index]]
+def was_rescued(notes):
+    """Whether the sweep ever published the run when all that it had out had been deleted."""
+    deleted = {note.message for note in only("deleted", notes)}
+    sweeps = (index for index, note in enumerate(notes) if note.kind == "sweeping")
+    return any(out and out <= deleted for out in (unhandled(notes[:index]) for index in sweeps))
 
 
 def unhandled(notes):
-    published, handled = ({note.message for note in only(kind, notes)} for kind in ("published", "handled"))
-    return published - handled
+    sent = {note.message for note in notes if note.kind in ("published", "delivered", "deleted")}
+    return sent - {note.message for note in only("handled", notes)}
 
 
 def _number(attempt):

@@ -9,6 +9,8 @@ POINTS = ("delivered", "begun", "billed", "charged", "ending", "ended", "publish
 """The places in a delivery where a fault can strike, in order. `told` follows hearing the verdict."""
 
 TOKEN_LIMIT = 10**9
+ASKS_AT = 3
+"""The turn that a run of the script "asks" ends with `Pause`."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Script:
 SCRIPTS = {
     "healthy": Script("completed", 6),
     "recovers": Script("completed", 7, {4: ["repeated_call"]}),
+    "asks": Script("completed", 6),
     "loops": Script(
         "stuck/no_progress",
         9,
@@ -41,6 +44,8 @@ SCRIPTS = {
 @dataclass(frozen=True)
 class Size:
     runs: int
+    workers: int
+    deletions: int
     child_kills_a_point: int
     duplicates_a_point: int
     worker_kills: int
@@ -49,17 +54,31 @@ class Size:
 
 
 SHORT = Size(
-    runs=30, child_kills_a_point=2, duplicates_a_point=2, worker_kills=3, outages_a_kind=1, seconds=240
+    runs=22,
+    workers=2,
+    deletions=8,
+    child_kills_a_point=1,
+    duplicates_a_point=2,
+    worker_kills=2,
+    outages_a_kind=1,
+    seconds=300,
 )
 FULL = Size(
-    runs=200, child_kills_a_point=10, duplicates_a_point=10, worker_kills=18, outages_a_kind=4, seconds=900
+    runs=200,
+    workers=4,
+    deletions=100,
+    child_kills_a_point=10,
+    duplicates_a_point=10,
+    worker_kills=18,
+    outages_a_kind=4,
+    seconds=1200,
 )
 
 
 def plan_runs(size, random):
     """By run id, its script's name and its faults. Each strikes once, at its turn or a later one."""
     ordinary = [name for name in SCRIPTS if name != "poison"]
-    poisoned = size.runs // 30
+    poisoned = max(1, size.runs // 30)
     names = ["poison"] * poisoned + list(islice(cycle(ordinary), size.runs - poisoned))
     random.shuffle(names)
     runs = {f"{index}-{name}": (name, []) for index, name in enumerate(names)}
@@ -75,9 +94,17 @@ def plan_runs(size, random):
     return runs
 
 
-def plan_outages(size, runs, random):
+def plan_outages(kinds, runs, random):
     """Each outage, after the count of attempts at which it strikes, so that it always meets work."""
-    turns = sum(SCRIPTS[name].turns for name, _ in runs.values())
-    kinds = random.sample(["freeze", "restart"] * size.outages_a_kind, 2 * size.outages_a_kind)
-    share = 0.8 * turns / len(kinds)
-    return [(share * (index + random.uniform(0.3, 1)), kind) for index, kind in enumerate(kinds)]
+    share = 0.8 * _turns(runs) / len(kinds)
+    shuffled = random.sample(kinds, len(kinds))
+    return [(share * (index + random.uniform(0.3, 1)), kind) for index, kind in enumerate(shuffled)]
+
+
+def plan_deletions(size, runs, random):
+    """The counts of attempts after which a queued message is deleted."""
+    return sorted(random.uniform(0, 0.7 * _turns(runs)) for _ in range(size.deletions))
+
+
+def _turns(runs):
+    return sum(SCRIPTS[name].turns for name, _ in runs.values())

@@ -1,112 +1,135 @@
-"""Runs on four Celery workers, through kills, lost replies, duplicates and outages of their one Redis.
+"""Runs that no producer waits for, through kills, deleted messages, lost replies, duplicates and outages.
 
 CHAOS_SEED fixes the scripts and the planned faults; the timing is the machine's. CHAOS_FULL=1 is 200 runs.
 """
 
+import json
 import os
 import signal
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import nullcontext, suppress
 from random import Random
 
 import pytest
-import redis
 from kombu.exceptions import OperationalError
 
-from guard import GuardUnavailable
+from guard import GuardUnavailable, RunStopped
 from tests.chaos import judge
 from tests.chaos.agent import LEASE, build_task
-from tests.chaos.plan import FULL, POINTS, SCRIPTS, SHORT, plan_outages, plan_runs
+from tests.chaos.plan import FULL, POINTS, SCRIPTS, SHORT, plan_deletions, plan_outages, plan_runs
 from tests.chaos.record import Record, only
 from tests.support.fleet import Fleet
 from tests.support.proxy import Proxy
+from tests.support.rabbitmq import RabbitServer, needs_rabbitmq
 from tests.support.servers import RedisServer, keys_without_ttl, wait_until
 
 SEED = int(os.environ.get("CHAOS_SEED") or 1)
 SIZE = FULL if os.environ.get("CHAOS_FULL") == "1" else SHORT
-WORKERS = 4
 RUNS_AT_ONCE = 30
 LOST_REPLIES = 0.04
-RESEND_AFTER = 3
 
 
 @pytest.mark.chaos
-def test_every_promise_holds_on_a_fleet_under_faults(tmp_path, capsys):
+@pytest.mark.parametrize("broker", ["redis", pytest.param("rabbitmq", marks=needs_rabbitmq)])
+def test_every_promise_holds_on_a_fleet_under_faults(broker, tmp_path, capsys):
     random, record, began = Random(SEED), Record(tmp_path), time.monotonic()
     runs = plan_runs(SIZE, random)
-    outages = plan_outages(SIZE, runs, random)
+    kinds = ["Redis frozen", "Redis killed"] * SIZE.outages_a_kind + ["RabbitMQ killed"] * 2 * (
+        broker != "redis"
+    )
+    outages, deletions = plan_outages(kinds, runs, random), plan_deletions(SIZE, runs, random)
     with (
         RedisServer(tmp_path / "redis", "--appendonly", "yes", "--appendfsync", "always") as server,
+        nullcontext(server) if broker == "redis" else RabbitServer(tmp_path / "rabbit") as broker_server,
         Proxy(server.port, lambda: random.random() < LOST_REPLIES) as proxy,
         server.client() as client,
     ):
-        task = build_task(server.url, server.url, record)
-        addresses = {"GUARD_URL": proxy.url, "BROKER_URL": server.url, "RECORD": str(tmp_path)}
+        task = build_task(server.url, broker_server.url, record)
+        addresses = {"GUARD_URL": proxy.url, "BROKER_URL": broker_server.url, "RECORD": str(tmp_path)}
         with task.app, task.guard:
             with Fleet("tests.chaos.worker", tmp_path, **addresses) as fleet:
-                fleet.start(WORKERS)
-                play(task, runs, outages, server, fleet)
-                wait_until(lambda: keep_staffed(fleet) and is_drained(client), "the last messages", 90)
-            notes, complaints = record.by_run(), []
+                fleet.start(SIZE.workers)
+                play(task, runs, outages, deletions, server, broker_server, fleet)
+                wait_until(lambda: keep_staffed(fleet) and is_quiet(record), "the last messages", 90)
+            notes, complaints, republished = record.by_run(), [], 0
             for run_id, (name, _) in runs.items():
                 run = task.guard.run(run_id)
-                stored = patiently(run.snapshot), patiently(run.events)
-                complaints += judge.complaints(SCRIPTS[name], notes[run_id], *stored)
+                snapshot, events = patiently(run.snapshot), patiently(run.events)
+                complaints += judge.complaints(SCRIPTS[name], notes[run_id], snapshot, events)
+                republished += len(only("republished", events))
         assert keys_without_ttl(client, "guard:*") == []
 
     faults = [note for of_run in notes.values() for note in only("fault", of_run)]
-    figures = tally(notes, faults) | {"lost reply": proxy.lost, "seconds": round(time.monotonic() - began)}
+    figures = tally(notes, faults) | {"published again": republished, "lost reply": proxy.lost}
+    figures["seconds"] = round(time.monotonic() - began)
     with capsys.disabled():
-        print(
-            f"\nseed {SEED}, {len(runs)} runs:", *(f"{n:>8}  {name}" for name, n in figures.items()), sep="\n"
-        )
+        rows = (f"{count:>8}  {name}" for name, count in figures.items())
+        print(f"\n{broker}, seed {SEED}, {len(runs)} runs:", *rows, sep="\n")
     assert not complaints, "\n".join(complaints)
 
-    for kind in "child kill", "worker kill", "duplicate", "poison", "freeze", "restart", "lost reply":
+    for kind in (
+        "child kill",
+        "worker kill",
+        "duplicate",
+        "poison",
+        "lost reply",
+        "deleted",
+        "resumed",
+        *kinds,
+    ):
         assert figures.get(kind), f"no {kind} happened"
     assert figures["refused as busy"] + figures["refused as done"], "no second delivery reached the guard"
-    for action in "child kill", "duplicate", *(["worker kill"] if SIZE is FULL else []):
+    assert figures["runs that only the sweep kept going"]
+    for action in ["duplicate", *(["child kill", "worker kill"] if SIZE is FULL else [])]:
         assert {fault.point for fault in faults if fault.action == action} == set(POINTS), action
-    # Kombu has one popped message in hand in each worker, and loses it only with the worker or Redis.
-    lost = figures["messages lost by the broker"]
-    assert lost <= figures["worker kill"] + WORKERS * figures["restart"]
-    assert figures["resends"] <= lost + WORKERS  # a message in hand looks lost for a moment
 
 
-def play(task, runs, outages, server, fleet):
+def play(task, runs, outages, deletions, server, broker_server, fleet):
     """Return once every run has its verdict, or the time is up."""
-    deadline, outages = time.monotonic() + SIZE.seconds, list(outages)
-    with ThreadPoolExecutor(RUNS_AT_ONCE) as producers:
-        waits = [producers.submit(produce, task, server, run_id, *runs[run_id], deadline) for run_id in runs]
-        while not all(wait.done() for wait in waits):
+    deadline, record = time.monotonic() + SIZE.seconds, task.record
+    with ThreadPoolExecutor(RUNS_AT_ONCE) as people:
+        plays = [people.submit(start_and_watch, task, run_id, *runs[run_id], deadline) for run_id in runs]
+        while not all(play.done() for play in plays):
             keep_staffed(fleet)
-            if outages and task.record.count("attempt") >= outages[0][0]:
-                interrupt(server, kind := outages.pop(0)[1])
-                task.record.note(None, "fault", action=kind, point=None)
+            attempts = record.count("attempt")
+            while deletions and attempts >= deletions[0] and delete_a_message(task):
+                deletions.pop(0)
+            if outages and attempts >= outages[0][0]:
+                kind = outages.pop(0)[1]
+                interrupt(broker_server if kind == "RabbitMQ killed" else server, kind)
+                record.note(None, "fault", action=kind, point=None)
             time.sleep(0.05)
-    for wait in waits:
-        wait.result()
+    for play in plays:
+        play.result()
     assert {worker.process.poll() for worker in fleet.workers} <= {None, -signal.SIGKILL}, "a worker gave up"
 
 
-def produce(task, server, run_id, name, faults, deadline):
+def start_and_watch(task, run_id, name, faults, deadline):
+    """Fire and forget. The watcher only reads, but for one resume, as an operator would give it."""
     run = patiently(lambda: task.guard.start(run_id, SCRIPTS[name].policy))
-    started = patiently(lambda: task.start(run, name, faults))
-    task.record.note(run_id, "waiting")
+    patiently(lambda: task.start(run, name, faults))
+    while time.monotonic() < deadline:  # after that, the judge names the run
+        snapshot = patiently(run.snapshot)
+        if snapshot.verdict:
+            task.record.note(run_id, "told", verdict=snapshot.verdict.model_dump(mode="json"))
+            return
+        if snapshot.paused:
+            task.record.note(run_id, "resuming")
+            through_the_sweep = Random(run_id).random() < 0.5
+            with suppress(RunStopped):  # a resend may come that late
+                patiently(run.resume if through_the_sweep else lambda: task.resume(run))
+        time.sleep(0.5)
 
-    def resend_unless_merely_slow():
-        """A spare message could carry on a run that the protocol drops."""
-        with suppress(redis.RedisError), server.client() as client:
-            if stays_absent(client, run_id) and not run.snapshot().verdict:
-                task.start(run, name, faults)
 
-    started = replace(started, _resend=resend_unless_merely_slow)
-    with suppress(TimeoutError):  # the judge names the run
-        verdict = started.wait(max(0, deadline - time.monotonic()), resend_after=RESEND_AFTER)
-        task.record.note(run_id, "told", verdict=verdict.model_dump(mode="json"))
+def delete_a_message(task):
+    """Take the queue's first message off the broker for good, if there is one."""
+    with task.app.connection_for_read() as connection:
+        message = task.app.amqp.queues["celery"](connection.default_channel).get(no_ack=True)
+    if message:
+        task.record.note(json.loads(message.body)[0][0], "deleted", message=message.headers["message"])
+    return message
 
 
 def patiently(call):
@@ -114,12 +137,12 @@ def patiently(call):
         with suppress(GuardUnavailable, OperationalError):
             return [call()]
 
-    return wait_until(answer, "Redis to be back", 60)[0]
+    return wait_until(answer, "the servers to be back", 240)[0]
 
 
 def interrupt(server, kind):
     """Long enough for calls to time out and for leases to lapse."""
-    if kind == "freeze":
+    if kind == "Redis frozen":
         server.process.send_signal(signal.SIGSTOP)
         time.sleep(LEASE + 0.5)
         server.process.send_signal(signal.SIGCONT)
@@ -130,28 +153,15 @@ def interrupt(server, kind):
 
 
 def keep_staffed(fleet):
-    for _ in range(WORKERS - sum(worker.process.poll() is None for worker in fleet.workers)):
+    for _ in range(SIZE.workers - sum(worker.process.poll() is None for worker in fleet.workers)):
         fleet.launch()
     return True
 
 
-def is_drained(client):
-    """Twice, as a message that has just been popped is in neither place."""
-    for _ in range(2):
-        time.sleep(0.25)
-        if any(client.pipeline().llen("celery").hlen("unacked").execute()):
-            return False
-    return True
-
-
-def stays_absent(client, run_id):
-    """For 5 s, as a busy worker can take seconds to record a message that it has popped."""
-    for _ in range(20):
-        time.sleep(0.25)
-        queued, unacknowledged = client.pipeline().lrange("celery", 0, -1).hvals("unacked").execute()
-        if any(f"'{run_id}'".encode() in message for message in queued + unacknowledged):
-            return False
-    return True
+def is_quiet(record):
+    deliveries = record.count("delivered")
+    time.sleep(1)
+    return record.count("delivered") == deliveries
 
 
 def tally(notes, faults):
@@ -167,6 +177,7 @@ def tally(notes, faults):
         "verdicts told": kinds["told"],
         "usage reports acknowledged": sum(len(acknowledged) for acknowledged, _ in reports),
         "usage reports unanswered": sum(len(unanswered) for _, unanswered in reports),
-        "messages lost by the broker": sum(len(judge.unhandled(of_run)) for of_run in runs),
-        "resends": sum(len(judge.resends(of_run)) for of_run in runs),
+        "deleted": kinds["deleted"],
+        "resumed": kinds["resuming"],
+        "runs that only the sweep kept going": sum(map(judge.was_rescued, runs)),
     }

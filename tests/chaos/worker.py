@@ -4,7 +4,7 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
-from guard import Run, RunStopped, Turn, TurnBusy, TurnDone
+from guard import Run, RunStopped, Turn, TurnBusy, TurnDone, Verdict
 from tests.chaos.agent import attempt_name, build_task
 from tests.chaos.record import Record
 
@@ -52,15 +52,15 @@ def tap_report(name, before, after):
         record.note(turn.run_id, "sent", attempt=attempt, tokens=usage.tokens, closes=closes)
         with hearing(turn.run_id):
             try:
-                verdict = call(turn, *args, **options)
+                answer = call(turn, *args, **options)
             except RunStopped, TurnDone:  # these charge too
                 record.note(turn.run_id, "answered", attempt=attempt, won=False)
                 raise
         task.reach(after)  # before it is noted: to the judge, this death is one with the reply on its way
         record.note(turn.run_id, "answered", attempt=attempt, won=closes)
-        if verdict:
-            tell(turn.run_id, verdict)
-        return verdict
+        if isinstance(answer, Verdict):
+            tell(turn.run_id, answer)
+        return answer
 
     setattr(Turn, name, tapped)
 
@@ -69,4 +69,5 @@ tap_run("begin")
 tap_run("hand_off", "handed_off")
 tap_report("charge", None, "charged")
 tap_report("end", "ending", "ended")
+tap_report("pause", "ending", "ended")
 tap_report("finish", "ending", "ended")

@@ -1,5 +1,6 @@
 """Lanes that a task queue drives."""
 
+import sys
 import time
 
 import pytest
@@ -40,6 +41,21 @@ def test_a_silent_lane_is_published_again_at_its_open_or_next_turn(guard):
     assert due(guard) == [("main", 2)]
     assert story(run, "republished") == ["republished"] * 3
     assert "secret" not in run.snapshot().model_dump_json() + repr(run.events())
+
+
+def test_registering_again_replaces_the_task(guard):
+    run = driven(guard)
+    message = queues.register(run, "main", "heir", "new", SOON)
+    assert (message.task, message.payload) == ("heir", "new")
+    assert (due(guard), due(guard, tasks=["heir"])) == ([], [("main", 1)])
+
+
+def test_the_runs_of_a_sweep_that_was_cut_short_are_due_when_its_claim_lapses(guard):
+    driven(guard)
+    time.sleep(2 * SOON)
+    with pytest.raises(SystemExit):
+        queues.sweep(guard, ["agent"], sys.exit, claim=SOON)
+    assert due(guard, 4 * SOON) == [("main", 1)]
 
 
 def test_the_wait_doubles_until_a_turn_begins(guard, store):

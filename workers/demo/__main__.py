@@ -1,4 +1,4 @@
-"""Four agent runs, shared by Celery workers through the guard."""
+"""Five agent runs, shared by Celery workers through the guard."""
 
 import argparse
 import os

@@ -1,12 +1,13 @@
 """The demo's runs, and how they are printed."""
 
 import secrets
+import time
 from typing import NamedTuple
 
-from guard import Policy, Snapshot, ToolRule
+from guard import Policy, Run, Snapshot, ToolRule
 from guard.integrations.celery import TurnTask
 from workers import transcripts
-from workers.agents import agent, lead
+from workers.agents import agent, decide, lead
 from workers.app import guard
 
 
@@ -15,6 +16,7 @@ class Scene(NamedTuple):
     task: TurnTask
     argument: object
     policy: Policy
+    needs_approval: bool = False
 
 
 SCENES = [
@@ -32,6 +34,7 @@ SCENES = [
         {name: f"Audit {name}" for name in ("api", "db", "web")},
         Policy(max_tokens=6_000, tools={"wait": ToolRule(poll=True)}),
     ),
+    Scene("An approval: a refund waits for a person", agent, "Refund order-7", Policy(), needs_approval=True),
 ]
 
 
@@ -39,9 +42,24 @@ def play() -> None:
     for number, scene in enumerate(SCENES, start=1):
         print(f"\n{number}. {scene.title}\n", flush=True)
         run = guard.start(f"demo-{secrets.token_hex(4)}", scene.policy)
-        verdict = scene.task.start(run, scene.argument).wait(timeout=60)
+        started = scene.task.start(run, scene.argument)
+        if scene.needs_approval:
+            _approve(run)
+        verdict = started.wait(timeout=60)
         _print_turns(run.snapshot())
         print(f"\n   => {verdict} after {verdict.turns} turns and {verdict.tokens:,} tokens", flush=True)
+
+
+def _approve(run: Run) -> None:
+    deadline = time.monotonic() + 60
+    while not (snapshot := run.snapshot()).paused:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"run {run.id} did not ask for its approval")
+        time.sleep(0.05)
+    lane = snapshot.lanes["main"]
+    print(f"   Paused after turn {lane.turn}: it holds no worker, has no message, and its clock stands.")
+    print("   The demo approves, as a person would.\n", flush=True)
+    decide(run, lane.checkpoint or "", is_approved=True)
 
 
 def _print_turns(run: Snapshot) -> None:
@@ -60,7 +78,9 @@ def _print_turns(run: Snapshot) -> None:
 
 
 def _action(step: transcripts.Step) -> str:
-    reply = next(message for message in step.messages if message["role"] == "assistant")
+    reply = next((message for message in step.messages if message["role"] == "assistant"), None)
+    if reply is None:
+        return f"decided: {step.messages[0]['content']}"
     calls = [" ".join([name, *map(str, arguments.values())]) for name, arguments in reply.get("calls", ())]
     errors = [f"({message['error']})" for message in step.messages if message.get("error")]
     return " ".join(calls + errors) or f'answers "{reply["content"]}"'

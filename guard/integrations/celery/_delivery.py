@@ -1,27 +1,39 @@
 """Handles one delivery of a turn's message.
 
 It begins the turn under a lease, runs the body, ends the turn, publishes the next one and records that. A
-message is acknowledged only once the lane is over, or another message carries it on.
+message is acknowledged only once the lane is over or paused, or another message carries it on.
 """
 
 import logging
+from asyncio import CancelledError
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
-from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
+from billiard.process import current_process
+from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded, WorkerShutdown, WorkerTerminate
 from kombu.exceptions import OperationalError
 
-from guard import GuardError, GuardUnavailable, Run, RunNotFound, RunStopped, Turn, TurnBusy, TurnDone, Usage
-from guard.integrations.celery._endings import End, Finish
-from guard.integrations.celery._options import TaskWithOptions
+from guard import (
+    GuardError,
+    GuardUnavailable,
+    LaneStopped,
+    Run,
+    RunNotFound,
+    RunStopped,
+    Turn,
+    TurnBusy,
+    TurnDone,
+    Usage,
+)
+from guard.integrations.celery._endings import End, Finish, Pause
+from guard.integrations.celery._lane_task import LaneTask
+from guard.integrations.celery._publishing import seconds_until
 from guard.integrations.celery._retrying import retry_on
-from guard.limits import CHECKPOINT_BYTES, check_seconds, checked_text
-
-RESENT = "turnguard_resent"
-"""This header marks a message that stands in for a lost one, and so trusts no recorded hand-off."""
+from guard.integrations.celery._stored import STORED, TooLarge
+from guard.limits import CHECKPOINT_BYTES, LEASE_SECONDS, check_seconds, checked_text
 
 # A busy turn is often free long before its lease would lapse.
 BUSY_SECONDS = 0.1, 2.0
@@ -33,7 +45,7 @@ log = logging.getLogger("guard.celery")
 
 @dataclass(slots=True)
 class Delivery:
-    task: TaskWithOptions
+    task: LaneTask
     run: Run
     epoch: str
     lane: str
@@ -44,7 +56,7 @@ class Delivery:
     def handle(self) -> None:
         try:
             self._carry_on()
-        except RunStopped, RunNotFound:
+        except RunStopped, LaneStopped, RunNotFound:
             raise
         except TurnBusy as busy:
             soonest, latest = BUSY_SECONDS
@@ -52,16 +64,31 @@ class Delivery:
         except (GuardError, SoftTimeLimitExceeded) as fault:
             # Even a wrong password can be mended, and the run goes on from there.
             self._postpone(FAULT_SECONDS, fault)
+        except BaseException as error:
+            if isinstance(error, Exception) or _ends_the_process(error):
+                raise
+            # Celery would drop the message, or never settle it.
+            raise Reject(repr(error), requeue=True) from error
 
     def _carry_on(self) -> None:
+        is_stored = (self.task.request.headers or {}).get(STORED)
+        if not is_stored:
+            try:
+                self._store()
+            except TooLarge as error:
+                log.warning("the arguments of a message of %r are not stored: %s", self.run, error)
         try:
             ending = self._attempt(self._begin())
         except TurnDone as done:
-            if not done.finished and (not done.handed_off or (self.task.request.headers or {}).get(RESENT)):
+            # Whoever sent an unmarked message may know that the one which was handed off is lost.
+            if not (done.finished or done.paused or (done.handed_off and is_stored)):
                 self._hand_off()
         else:
             if isinstance(ending, End):
                 self._hand_off(ending.delay)
+
+    def _store(self) -> None:
+        self._resend_in_outage(partial(self.task.store, self.run, self.lane, self.args, self.kwargs))
 
     def _begin(self) -> Turn:
         try:
@@ -74,64 +101,88 @@ class Delivery:
         self._resend_in_outage(turn.renew)  # the lease may have gone to another attempt meanwhile
         return turn
 
-    def _attempt(self, turn: Turn) -> End | Finish:
+    def _attempt(self, turn: Turn) -> End | Pause | Finish:
         try:
             with self.task.renewer.holding(turn):
-                ending: End | Finish = self.task.run(turn, *self.args, **self.kwargs)
-                self._report(turn, ending)
+                return self._report(turn, self.task.run(turn, *self.args, **self.kwargs))
         except Exception as error:
             self._settle(turn, error)
             raise
-        return ending
+        except CancelledError as error:  # a failure like any other, which Celery would not take for one
+            self._settle(turn, error)
+            raise RuntimeError(f"the body of task {self.task.name} was cancelled") from error
+        except BaseException as error:
+            if not _ends_the_process(error):
+                with suppress(GuardError):  # or else the lease lapses
+                    turn.release()
+            raise
 
-    def _report(self, turn: Turn, ending: object) -> None:
-        if not isinstance(ending, End | Finish):
-            raise TypeError(f"task {self.task.name} must return End or Finish, not {type(ending).__name__}")
+    def _report(self, turn: Turn, ending: object) -> End | Pause | Finish:
+        """Close the turn. A `Pause` that a resume has overtaken is returned as an `End`."""
+        if not isinstance(ending, End | Pause | Finish):
+            wrong = type(ending).__name__
+            raise TypeError(f"task {self.task.name} must return End, Pause or Finish, not {wrong}")
         try:
-            if ending.checkpoint is not None:
-                checked_text("checkpoint", ending.checkpoint, CHECKPOINT_BYTES, may_be_empty=True)
-            if isinstance(ending, End):
-                check_seconds("delay", ending.delay, may_be_zero=True)
-                results = list(ending.results)  # a generator would be empty in a resend
+            self._prepare(ending)
+            results = [] if isinstance(ending, Finish) else list(ending.results)  # they may be resent
         except Exception:
             if isinstance(ending.usage, Usage):  # its model call has been billed all the same
                 _charge(turn, ending.usage)
             raise
         report: dict[str, Any] = {"usage": ending.usage, "checkpoint": ending.checkpoint}
         # Given an iterator, the turn keeps the usage for its next call even if it refuses the results.
-        self._close(
-            lambda: turn.end(iter(results), **report) if isinstance(ending, End) else turn.finish(**report)
-        )
+        match ending:
+            case End():
+                self._close(lambda: turn.end(iter(results), **report))
+            case Finish():
+                self._close(lambda: turn.finish(**report))
+            case Pause():
+                if not self._close(lambda: turn.pause(iter(results), **report)):
+                    return End()
+        return ending
 
-    def _close(self, close: Callable[[], object]) -> None:
+    def _prepare(self, ending: End | Pause | Finish) -> None:
+        if ending.checkpoint is not None:
+            checked_text("checkpoint", ending.checkpoint, CHECKPOINT_BYTES, may_be_empty=True)
+        if isinstance(ending, End):
+            check_seconds("delay", ending.delay, may_be_zero=True)
+        if isinstance(ending, Pause):
+            if self.task.resend_after is None:
+                raise ValueError(f"task {self.task.name} cannot pause: resend_after=None stores no arguments")
+            self._store()  # no message will be left to hold them, and the lane may have begun unstored
+
+    def _close[T](self, close: Callable[[], T]) -> T:
         try:
-            self._resend_in_outage(close)
+            return self._resend_in_outage(close)
         except SoftTimeLimitExceeded:  # the body kept to its time; it is Redis that is slow
-            self._resend_in_outage(close)
+            return self._resend_in_outage(close)
 
-    def _settle(self, turn: Turn, error: Exception) -> None:
+    def _settle(self, turn: Turn, error: BaseException) -> None:
         """Close an attempt that raised. Each call also carries any usage that Redis has not confirmed."""
         if isinstance(error, Retry | Reject) and getattr(error, "requeue", True):
             if isinstance(error, Retry) or isinstance(error.__cause__, Reject):  # a retry, published or not
                 _charge(turn, retries=1)
-            self._resend_in_outage(turn.release)
-        elif isinstance(error, (OperationalError, *self.task.postpone_for)):
-            self._resend_in_outage(turn.release)
-            self._postpone(min(turn.attempt**2, LONGEST_POSTPONEMENT), error)
+            countdown = seconds_until(self.task.app, error.when) if isinstance(error, Retry) else 0
+            self._resend_in_outage(partial(turn.release, delay=min(countdown, LEASE_SECONDS)))
+        elif isinstance(error, (OperationalError, *self.task.passing_errors)):
+            countdown = min(turn.attempt**2, LONGEST_POSTPONEMENT)
+            self._resend_in_outage(partial(turn.release, delay=countdown))
+            self._postpone(countdown, error)
         else:
             self._resend_in_outage(partial(self._fail, turn, error))
 
-    def _fail(self, turn: Turn, error: Exception) -> None:
+    def _fail(self, turn: Turn, error: BaseException) -> None:
         turn.renew()  # raises if the run has its verdict, or the turn is no longer this attempt's to fail
         self.run.fail(type(error).__name__)  # an error's message may hold secrets
 
     def _hand_off(self, delay: float = 0) -> None:
-        following = (self.run.id, self.epoch, self.lane, self.number + 1, *self.args)
-        self._publish(lambda: self.task.apply_async(following, self.kwargs, countdown=delay))
-        with suppress(GuardError):  # the record only spares a duplicate
-            self.run.hand_off(self.number, lane=self.lane)
+        following = self.run.id, self.epoch, self.lane, self.number + 1
+        self._publish(partial(self.task.publish_turn, following, self.args, self.kwargs, countdown=delay))
+        record = partial(self.run.hand_off, self.number, lane=self.lane, delay=delay)
+        with suppress(GuardError):  # the record spares a duplicate, and keeps the sweep from cutting a delay
+            self._resend_in_outage(record) if delay else record()
 
-    def _postpone(self, seconds: float, cause: Exception, level: int = logging.WARNING) -> NoReturn:
+    def _postpone(self, seconds: float, cause: BaseException, level: int = logging.WARNING) -> NoReturn:
         """Publish this message again for later. Unlike `Task.retry`, this counts no retry."""
         log.log(level, "turn %d of %r is put off for %g s: %r", self.number, self.run, seconds, cause)
         self._publish(self.task.signature_from_request(countdown=seconds).apply_async)
@@ -145,6 +196,14 @@ class Delivery:
 
     def _resend_in_outage[T](self, call: Callable[[], T]) -> T:
         return retry_on(call, GuardUnavailable, self.task.patience)
+
+
+def _ends_the_process(error: BaseException) -> bool:
+    """Say whether the worker or its prefork child is exiting. Celery requeues the message then."""
+    is_child = hasattr(current_process(), "index")  # its place in the pool
+    return isinstance(
+        error, (SystemExit, KeyboardInterrupt) if is_child else (WorkerShutdown, WorkerTerminate)
+    )
 
 
 def _charge(turn: Turn, usage: Usage | None = None, retries: int = 0) -> None:

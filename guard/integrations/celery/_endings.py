@@ -17,6 +17,16 @@ class End:
     delay: float = 0
 
 
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """The agent waits for a person. The lane has no message, and holds no worker, until it is resumed."""
+
+    results: Iterable[ToolResult] = ()
+    _: KW_ONLY
+    usage: Usage | None = None
+    checkpoint: str | None = None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finish:
     """The model has answered. No turn follows, and in `main` the run is complete."""

@@ -1,11 +1,12 @@
 """Defines the base class of any task that calls the guard."""
 
 import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from celery import Task
 
-from guard import RunNotFound, RunStopped, TurnDone
+from guard import LaneStopped, RunNotFound, RunStopped, TurnDone, queues
 
 if TYPE_CHECKING:
     AnyTask = Task[..., Any]
@@ -16,7 +17,14 @@ else:
 class GuardedTask(AnyTask):
     """Lets an ordinary task call the guard: a stop is never retried, and is logged as expected."""
 
-    throws: tuple[type[Exception], ...] = (RunStopped,)
+    throws: tuple[type[Exception], ...] = (RunStopped, LaneStopped)
+    new_context_on_retry = True
+    """A retry or a redelivery starts its loop again, so what it reads once more is no stall."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        is_repeat = self.request.retries or (self.request.delivery_info or {}).get("redelivered")
+        with queues.restarted() if is_repeat and self.new_context_on_retry else nullcontext():
+            return super().__call__(*args, **kwargs)
 
     def retry(
         self,
@@ -32,7 +40,7 @@ class GuardedTask(AnyTask):
         return self._retry(args, kwargs, exc, *more, **options)
 
     def _is_never_retried(self, error: BaseException) -> bool:
-        return isinstance(error, RunStopped | RunNotFound | TurnDone)
+        return isinstance(error, RunStopped | LaneStopped | RunNotFound | TurnDone)
 
     def _retry(self, *arguments: Any, **options: Any) -> Any:
         return super().retry(*arguments, **options)

@@ -1,4 +1,7 @@
-"""Declares the options of a `TurnTask`, and checks them when the task is made."""
+"""Declares the options of a `TurnTask`, and checks them when the task is made and annotated."""
+
+from functools import cached_property
+from typing import Any
 
 from guard import Guard, GuardUnavailable, TurnBusy, Usage
 from guard.integrations.celery._guarded_task import GuardedTask
@@ -17,6 +20,8 @@ class TaskWithOptions(GuardedTask):
     """A dead worker keeps its turn for this many seconds. A live one renews the lease."""
     reserve: Usage | None = None
     """This much budget is held for each attempt."""
+    resend_after: float | None = 60
+    """A lane that is silent for this many seconds is published again. `None` stores no arguments."""
     patience: float = 600
     """A call to Redis or the broker is resent for this many seconds before the message is put back."""
     postpone_for: tuple[type[Exception], ...] = ()
@@ -31,12 +36,34 @@ class TaskWithOptions(GuardedTask):
     def __init__(self) -> None:
         if not isinstance(getattr(self, "guard", None), Guard):
             raise TypeError(f"task {self.name} needs the option guard=, a blocking Guard")
-        if not isinstance(self.reserve, Usage | None):
-            raise TypeError(f"reserve must be a Usage, not {type(self.reserve).__name__}")
-        check_seconds("lease", self.lease)
-        check_seconds("patience", self.patience, may_be_zero=True)
-        for name in _FIXED:
-            if getattr(self, name) != (needed := getattr(TaskWithOptions, name)):
-                raise ValueError(f"task {self.name} would lose runs unless {name} is {needed}")
-        self.postpone_for = (GuardUnavailable, TurnBusy, *self.postpone_for)
-        self.renewer = LeaseRenewer(self.lease)
+        _check(self)
+
+    @classmethod
+    def on_bound(cls, app: Any) -> None:
+        try:
+            _check(cls)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{error}; see the app's task_annotations") from None
+
+    # These are worked out on first use, as annotations are applied after `__init__`.
+
+    @cached_property
+    def renewer(self) -> LeaseRenewer:
+        return LeaseRenewer(self.lease)
+
+    @cached_property
+    def passing_errors(self) -> tuple[type[Exception], ...]:
+        """The errors of a body after which its turn is put off."""
+        return GuardUnavailable, TurnBusy, *self.postpone_for
+
+
+def _check(task: TaskWithOptions | type[TaskWithOptions]) -> None:
+    if not isinstance(task.reserve, Usage | None):
+        raise TypeError(f"reserve must be a Usage, not {type(task.reserve).__name__}")
+    check_seconds("lease", task.lease)
+    if task.resend_after is not None:
+        check_seconds("resend_after", task.resend_after)
+    check_seconds("patience", task.patience, may_be_zero=True)
+    for name in _FIXED:
+        if getattr(task, name) != (needed := getattr(TaskWithOptions, name)):
+            raise ValueError(f"task {task.name} would lose runs unless {name} is {needed}")

@@ -8,12 +8,14 @@ local function look_at(run, at_ms)
   writes.stage('ZADD', keys.due, at_ms and writes.as_text(at_ms) or '+inf', run.request.lane)
 end
 
-local function add(run, name, payload, resend_ms)
+-- A lane that has a task already keeps all else that is known of it, such as being parked.
+local function store(run, name, payload, resend_ms)
   redis.call('HLEN', keys.tasks) -- a key of another type must fail before any write
   redis.call('ZCARD', keys.due)
-  run.lane.task, run.state.has_tasks = { name = name, resend_ms = resend_ms, heard_at_ms = run.now }, 1
+  local task = run.lane.task or { heard_at_ms = run.now, resumes_seen = run.state.resumes or 0 }
+  run.lane.task, run.state.has_tasks, task.name, task.resend_ms = task, 1, name, resend_ms
   if payload then writes.changes(keys.tasks)[run.request.lane] = payload end
-  look_at(run, resend_ms and run.now + resend_ms)
+  look_at(run, resend_ms and not task.parked and run.now + resend_ms)
 end
 
 local function payload(run)
@@ -43,6 +45,6 @@ local function first_due_after(by_ms)
 end
 
 return {
-  add = add, payload = payload, remove = remove, look_at = look_at,
+  store = store, payload = payload, remove = remove, look_at = look_at,
   any_other = any_other, lanes_due = lanes_due, first_due_after = first_due_after,
 }

@@ -77,6 +77,7 @@ end
 local function review(run, can_publish)
   local task = run.lane.task
   if not (task and task.resend_ms) or task.parked then return nil, nil end
+  if run.lane.finished then return nil, nil end -- by a worker of a release that knows no tasks
   local message = can_publish[task.name] and due_at(run) <= run.now and republish(run) or nil
   return message, math.max(run.now + 1, math.min(due_at(run), run.now + task.resend_ms))
 end

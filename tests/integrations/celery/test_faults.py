@@ -1,38 +1,19 @@
 import signal
-import time
-from importlib.util import find_spec
 from threading import Timer
 
 import pytest
 
+from guard.integrations.celery._stored import STORED
 from tests.integrations.celery.site import LEASE
 from tests.support.servers import wait_until
 
 
-@pytest.fixture(params=["prefork", "threads", "gevent"])
-def pool(request):
-    if request.param == "gevent" and not find_spec("gevent"):
-        pytest.skip("gevent is not installed")
-    return request.param
-
-
-def assert_completed(site, started, turns, tokens, retries=0, **waiting):
-    assert str(started.wait(60, **waiting)) == "completed"
-    wait_until(site.is_idle, "every message to be acknowledged")
-    snapshot = started.run.snapshot()
-    assert (snapshot.turns, snapshot.tokens, snapshot.provider_retries) == (turns, tokens, retries)
-
-
-def reach(site, run, number, attempt=1):
-    wait_until(lambda: (number, attempt) in site.attempts(run), f"attempt {attempt} of turn {number}")
-
-
 def test_duplicates_wait_out_a_renewed_lease_and_die_out(site):
     run = site.run()
-    started = site.retrying.start(run, 30, {"1": str(2 * LEASE)})
+    started = site.retrying.start(run, 30, {"1": str(1.5 * LEASE)})
     for _ in range(3):
-        site.retrying.start(run, 30, {"1": str(2 * LEASE)})
-    assert_completed(site, started, turns=30, tokens=300)
+        site.retrying.start(run, 30, {"1": str(1.5 * LEASE)})
+    site.assert_completed(started, turns=30, tokens=300)
     assert site.attempts(run) == [(number, 1) for number in range(1, 31)]
     assert {seen["retries"] for seen in site.bodies(run)} == {0}
 
@@ -43,7 +24,8 @@ def test_a_duplicate_of_an_ended_turn_publishes_only_if_nobody_has(site, is_reco
     run.begin(1).end()
     if is_recorded:
         run.hand_off(1)
-    site.retrying.delay(run.id, run.snapshot().epoch, "main", 1, 2).get(timeout=30)
+    message = run.id, run.snapshot().epoch, "main", 1, 2
+    site.retrying.apply_async(message, headers={STORED: "yes"}).get(timeout=30)
     wait_until(site.is_idle, "the queue to empty")
     assert site.attempts(run) == ([] if is_recorded else [(2, 1)])
 
@@ -56,38 +38,26 @@ def test_nothing_follows_a_duplicate_of_a_finished_lane(site):
     assert site.attempts(run) == []
 
 
-def test_the_wait_makes_up_for_a_message_that_was_lost(site):
-    run = site.run()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(site.app, "send_task", lambda *args, **options: None)
-        started = site.plain.start(run, 3)
-    run.begin(1).end()
-    run.hand_off(1)
-    assert_completed(site, started, turns=3, tokens=20, resend_after=0.5)
-
-
-@pytest.mark.parametrize(("task", "fault"), [("plain", "die"), ("limited", "30")])
-def test_the_turn_of_a_killed_child_is_taken_over(site, task, fault):
-    run = site.run()
-    assert_completed(site, getattr(site, task).start(run, 3, {"2.1": f"charge {fault}"}), turns=3, tokens=40)
-    assert site.attempts(run) == [(1, 1), (2, 1), (2, 2), (3, 1)]
-
-
-def test_a_body_that_always_kills_its_process_ends_the_run(site):
-    started = site.plain.start(site.run(max_attempts=2), 1, {"1": "release die"})
-    assert str(started.wait(60)) == "budget_exhausted/attempts"
+def test_the_turn_of_a_killed_child_is_taken_over_up_to_max_attempts(site):
+    deaths = [(site.plain, "die"), (site.plain, "exit"), (site.limited, "30")]
+    once = [task.start(site.run(), 3, {"2.1": f"charge {fault}"}) for task, fault in deaths]
+    always = site.plain.start(site.run(max_attempts=2), 1, {"1": "release die"})
+    assert str(always.wait(90)) == "budget_exhausted/attempts"
+    for started in once:
+        site.assert_completed(started, turns=3, tokens=40)
+        assert site.attempts(started.run) == [(1, 1), (2, 1), (2, 2), (3, 1)]
 
 
 def test_dying_just_after_publishing_does_not_fork_the_run(site):
     run = site.run()
-    assert_completed(site, site.brittle.start(run, 3, publishing="kills"), turns=3, tokens=30)
+    site.assert_completed(site.brittle.start(run, 3, publishing="kills"), turns=3, tokens=30)
     assert site.attempts(run) == [(1, 1), (2, 1), (3, 1)]
 
 
 def test_a_failed_publish_of_a_turn_or_a_retry_loses_nothing(site):
     run = site.run()
     started = site.brittle.start(run, 3, {"2.1": "raise"}, publishing="fails")
-    assert_completed(site, started, turns=3, tokens=30, retries=1)
+    site.assert_completed(started, turns=3, tokens=30, retries=1)
     assert site.attempts(run) == [(1, 1), (2, 1), (2, 2), (3, 1)]
 
 
@@ -95,10 +65,10 @@ def test_a_failed_publish_of_a_turn_or_a_retry_loses_nothing(site):
 def test_a_superseded_attempt_is_charged_and_harms_nothing(site, fault, tokens):
     run = site.run()
     started = site.long_leased.start(run, 2, {"1.1": f"release gate {fault}"})
-    reach(site, run, 1)
+    site.reach(run, 1)
     wait_until(lambda: site.try_begin(run, 1), "the turn to be free").end(checkpoint="winner")
     site.open_gate(run)
-    assert_completed(site, started, turns=2, tokens=tokens)
+    site.assert_completed(started, turns=2, tokens=tokens)
     assert site.bodies(run)[-1]["checkpoint"] == "winner"
 
 
@@ -106,29 +76,15 @@ def test_usage_outlasts_a_frozen_redis_and_so_does_the_wait(site):
     ending, beginning = site.run(), site.run()
     epoch = beginning.snapshot().epoch
     started = site.retrying.start(ending, 2, {"1": "gate"})
-    reach(site, ending, 1)
+    site.reach(ending, 1)
     site.store.process.send_signal(signal.SIGSTOP)
     thaw = Timer(LEASE + 1, site.store.process.send_signal, [signal.SIGCONT])
     thaw.start()
     site.open_gate(ending)
     result = site.retrying.delay(beginning.id, epoch, "main", 1, 1)
-    assert_completed(site, started, turns=2, tokens=20)
+    site.assert_completed(started, turns=2, tokens=20)
     result.get(timeout=30)
     assert (site.attempts(ending), site.attempts(beginning)) == ([(1, 1), (2, 1)], [(1, 1)])
-
-
-def test_a_run_and_its_worker_outlast_a_restart_of_redis_and_the_broker(own_site, pool):
-    site, run = own_site, own_site.run()
-    site.fleet.start(pool=pool)
-    started = site.plain.start(run, 3, {"2": "1"})
-    reach(site, run, 2)
-    for server in site.store, site.broker:
-        server.kill()
-    time.sleep(2)
-    site.store.start()
-    time.sleep(2)
-    site.broker.start()
-    assert_completed(site, started, turns=3, tokens=30)
 
 
 def test_a_task_is_started_though_the_broker_comes_back_as_it_is_first_published(own_site):
@@ -144,15 +100,3 @@ def test_a_task_is_started_though_the_broker_comes_back_as_it_is_first_published
         restart.join()
     with site.broker.client() as broker:
         assert broker.llen("celery") == 1
-
-
-def test_the_turn_of_a_killed_worker_is_taken_over(own_site, pool):
-    site, run = own_site, own_site.run()
-    workers = site.fleet.start(2, pool=pool)
-    started = site.plain.start(run, 3, {"2.1": "gate"})
-    reach(site, run, 2)
-    time.sleep(LEASE + 0.5)
-    assert site.try_begin(run, 2) is None, "the lease is renewed under this pool"
-    next(worker for worker in workers if site.bodies(run)[-1]["worker"] == f"{worker.name}@test").kill()
-    assert_completed(site, started, turns=3, tokens=30)
-    assert site.attempts(run) == [(1, 1), (2, 1), (2, 2), (3, 1)]

@@ -3,9 +3,9 @@ from functools import wraps
 import pytest
 from celery import Celery, chord
 
-from guard import Guard, RunNotFound, RunStopped
+from guard import Guard, GuardUnavailable, LaneStopped, RunNotFound, RunStopped, TurnBusy
 from guard.integrations.celery import TurnTask, wait_for_verdict
-from tests.integrations.celery.site import body
+from tests.integrations.celery.site import Order, body
 from tests.support.servers import wait_until
 
 
@@ -16,10 +16,27 @@ def test_each_turn_runs_once_and_is_given_the_last_checkpoint(site):
     assert [seen["checkpoint"] for seen in site.bodies(run)] == [None, "1.1", "2.1", "3.1"]
 
 
+def test_pydantic_models_reach_every_turn(site):
+    verdict = site.typed.start(site.run(), Order(turns=1), second=Order(turns=2)).wait(30)
+    assert (str(verdict), verdict.turns) == ("completed", 3)
+
+
 def test_a_stall_is_reminded_and_stopped(site):
     run = site.run()
     assert str(site.retrying.start(run, None).wait(30)) == "stuck/no_progress"
     assert [seen["number"] for seen in site.bodies(run) if seen["reminder"]] == [4, 6, 9]
+
+
+def test_a_stopped_lane_is_neither_retried_nor_put_off_and_the_run_goes_on(site):
+    run = site.run(on_lane_stuck="stop_lane")
+    site.retrying.start(run, None, lane="sub")
+    wait_until(
+        lambda: site.is_idle() and site.bodies(run) and run.snapshot().lanes["sub"].stopped, "the stop", 60
+    )
+    with pytest.raises(LaneStopped, match=r"'sub'.*no_progress"):
+        site.retrying.delay(run.id, run.snapshot().epoch, "sub", 10, None).get(timeout=30)
+    site.retrying.start(run, None, lane="sub")
+    site.assert_completed(site.plain.start(run, 1), turns=10, tokens=100)
 
 
 def test_lanes_that_reserve_never_overshoot(site):
@@ -63,6 +80,7 @@ def test_retries_exhaust_their_budget(site):
     [
         ("plain", "charge raise", "KeyError", 10, 0),
         ("retrying", "raise", "KeyError", 0, 2),
+        ("retrying", "charge cancel", "CancelledError", 10, 0),
         ("plain", "ignore", "Ignore", 0, 0),
         ("plain", "no-ending", "TypeError", 0, 0),
         ("plain", "long-checkpoint", "ValueError", 10, 0),
@@ -100,6 +118,20 @@ def test_a_stop_ends_a_chain_of_ordinary_tasks(site):
         (task.s(run.id) | task.s() | task.s() | task.s()).delay().get(timeout=30)
     assert str(stop.value.verdict) == "budget_exhausted/turns"
     assert site.bodies(run) == [{"retries": 0}] * 3
+
+
+@pytest.mark.parametrize(
+    ("task", "fault", "verdict"),
+    [
+        ("looping", "raise", "completed"),
+        ("looping", "die", "completed"),
+        ("continuing", "raise", "stuck/no_progress"),
+    ],
+)
+def test_a_loop_that_starts_over_in_an_ordinary_task_has_a_new_context(site, task, fault, verdict):
+    run = site.run()
+    getattr(site, task).delay(run.id, fault)
+    assert str(wait_for_verdict(run, 60)) == verdict
 
 
 def test_a_chord_of_ordinary_tasks_shares_a_run(site):
@@ -145,10 +177,33 @@ def test_start_checks_arguments_against_the_body_as_it_was_decorated(options):
 
 @pytest.mark.parametrize(
     "option",
-    [{"guard": None}, {"lease": 0}, {"reserve": 100}, {"acks_late": False}, {"expires": 60}],
+    [
+        {"guard": None},
+        {"lease": 0},
+        {"resend_after": 0},
+        {"reserve": 100},
+        {"acks_late": False},
+        {"expires": 60},
+    ],
     ids=str,
 )
 def test_a_bad_option_is_refused_by_name(option):
     options = {"guard": Guard.from_url("memory://"), "shared": False, "lazy": False, **option}
     with pytest.raises((TypeError, ValueError), match=next(iter(option))):
         Celery(set_as_current=False).task(body, base=TurnTask, **options)
+
+
+def annotated(**annotations):
+    app = Celery(set_as_current=False, task_annotations={"*": annotations})
+    return app.task(body, base=TurnTask, guard=Guard.from_url("memory://"), shared=False, lazy=False)
+
+
+@pytest.mark.parametrize("option", [{"lease": 0}, {"acks_late": False}, {"expires": 60}], ids=str)
+def test_a_bad_annotation_is_refused_by_name(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))}.*task_annotations"):
+        annotated(**option)
+
+
+def test_a_good_annotation_takes_full_effect():
+    task = annotated(lease=8, postpone_for=(KeyError,))
+    assert (task.renewer._interval, set(task.passing_errors)) == (2, {GuardUnavailable, TurnBusy, KeyError})

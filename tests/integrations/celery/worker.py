@@ -4,4 +4,4 @@ import os
 
 from tests.integrations.celery.site import Site
 
-app = Site(os.environ["GUARD_URL"], os.environ["BROKER_URL"]).app
+app = Site(os.environ["GUARD_URL"], os.environ["REDIS_BROKER_URL"], os.environ["RABBIT_URL"]).app
