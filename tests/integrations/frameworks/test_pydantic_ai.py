@@ -276,9 +276,9 @@ def test_what_an_approved_tool_spends_on_the_last_turn_is_charged(guard):
 
 @pytest.mark.parametrize(
     ("paths", "tokens"),
-    [(["merged", "merged too"], 4220), (["merged", "apart"], 3220), (["unguarded"], 1220)],
+    [(["merged", "merged too"], 2220), (["merged", "apart"], 2220), (["unguarded"], 1220)],
 )
-def test_usage_that_a_tool_adds_afterwards_counts_again(agent, guard, paths, tokens):
+def test_usage_that_a_tool_adds_afterwards_is_charged_once(agent, guard, paths, tokens):
     async def delegate(ctx: RunContext, path):
         with guarded(lane=path):
             result = await (Agent(Scripted(costly)) if path == "unguarded" else agent(costly)).run(path)

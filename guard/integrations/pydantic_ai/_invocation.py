@@ -1,0 +1,79 @@
+"""Keeps the turns and the spending of one invocation of an agent."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from anyio import CancelScope
+
+from guard import GuardError, Usage
+from guard.integrations._core import Admission, Charge, HistoryTail, Scope, TurnDriver
+from guard.integrations.pydantic_ai._messages import paused_work
+from guard.integrations.pydantic_ai._model_call import ModelCall, is_background_job
+from guard.integrations.pydantic_ai._totals import Additions
+
+T = TypeVar("T")
+
+
+class Invocation:
+    def __init__(self, driver: TurnDriver, scope: Scope, admission: Admission | None) -> None:
+        self.driver, self.scope, self.admission = driver, scope, admission
+        self.additions = Additions()
+        self.error: GuardError | None = None
+        self.has_answered = False
+        self.last_call: ModelCall | None = None
+        """This is the latest call of the present turn."""
+        self._job: ModelCall | None = None
+        """This call's response is still being made in the background."""
+
+    async def ask(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+        """Call the driver, and keep the guard's error, as another capability may swallow it."""
+        try:
+            return await self.driver.call_async(work, *arguments)
+        except GuardError as error:
+            self.error = error
+            raise
+
+    def raise_if_refused(self) -> None:
+        if self.error:
+            raise self.error
+
+    async def admit(self, history: HistoryTail) -> Admission:
+        self.admission = await self.ask(self.driver.before_model, self.scope, self.admission, history)
+        self.last_call = None
+        return self.admission
+
+    async def charge(self, *charges: Charge) -> None:
+        """Charge these, and what has been added to `ctx.usage`. A refusal is kept for `raise_if_refused`."""
+        if self.admission and (charges := (*charges, *map(Charge, self.additions.take()))):
+            with CancelScope(shield=True), suppress(GuardError):
+                await self.ask(self.driver.charge, self.admission, *charges)
+
+    @asynccontextmanager
+    async def admitted(self, call: ModelCall) -> AsyncIterator[None]:
+        """Let a call through if the run allows it, and charge it however it ends."""
+        await self.charge()
+        self.raise_if_refused()
+        last = self.last_call
+        if last and last.response and last.response.state == "suspended" and not self._job:
+            await self.admit(HistoryTail([paused_work(last.response)]))
+        is_retry = bool(last and not last.response and last.model is call.model)
+        self.last_call = call
+        try:
+            yield
+        finally:
+            await self._settle(call, call.wire.retries + is_retry)
+
+    async def abandon_job(self) -> None:
+        """Charge an estimate for a background job whose usage will never be heard."""
+        if job := self._job:
+            self._job = None
+            await self.charge(*map(Charge, job.take_usages()))
+
+    async def _settle(self, call: ModelCall, retries: int) -> None:
+        if not call.is_refused:
+            self._job = call if is_background_job(call.response, call.model) else None
+        charges = [] if self._job else [*map(Charge, call.take_usages())]
+        if retries:
+            charges.append(Charge(Usage(), retries=retries))
+        await self.charge(*charges)

@@ -1,0 +1,62 @@
+"""Works out what one request to a provider has spent."""
+
+from asyncio import CancelledError
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from pydantic_ai import UnexpectedModelBehavior
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters
+
+from guard import Usage
+from guard.integrations.pydantic_ai._totals import mark_charged
+from guard.integrations.pydantic_ai._wire import Wire
+
+
+@dataclass(slots=True)
+class ModelCall:
+    model: Model
+    messages: list[ModelMessage]
+    parameters: ModelRequestParameters
+    response: ModelResponse | None = None
+    """For a stream, this is as much as had come when it was closed."""
+    wire: Wire = field(default_factory=Wire)
+    is_refused: bool = False
+    """The request failed before the provider took it on, so it is not billed."""
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        try:
+            with self.wire.listening(self.model):
+                yield
+        except BaseException as error:
+            is_taken_on = self.wire.has_reply or isinstance(error, CancelledError | UnexpectedModelBehavior)
+            self.is_refused = not is_taken_on
+            raise
+
+    def take_usages(self) -> list[Usage]:
+        """Return what it spent, and mark its response as charged."""
+        if self.is_refused:
+            return []
+        parameters = self.parameters
+        request = self.messages, parameters.function_tools, parameters.output_tools, parameters.output_object
+        usage = Usage.of_call(self.response, request, model=self.model.model_name)
+        if self.response:
+            mark_charged(self.response.usage)
+        sent = [each if each.model else replace(each, model=usage.model) for each in self.wire.usages()]
+        return sent if sent and _tell_more(sent, usage) else [usage]
+
+
+def is_background_job(response: ModelResponse | None, model: Model) -> bool:
+    """Say whether the provider is still at work on a response. Asking after it is not a model call."""
+    return bool(response and response.state == "suspended" and model.continuation_delay(response) is not None)
+
+
+def _tell_more(sent: list[Usage], usage: Usage) -> bool:
+    """Say whether the provider's figures beat Pydantic AI's, which otherwise know the provider better."""
+    return (
+        sum(each.tokens for each in sent) > usage.tokens
+        or any(each.cost is not None for each in sent)
+        or (not usage.estimated and usage.nanodollars() is None)
+    )
