@@ -67,7 +67,7 @@ class Invocation:
     async def abandon_job(self) -> None:
         """Charge an estimate for a background job whose usage will never be heard."""
         if job := self._job:
-            self._job = None
+            self._job = job.response = None
             await self.charge(*map(Charge, job.take_usages()))
 
     async def _settle(self, call: ModelCall, retries: int) -> None:

@@ -3,7 +3,7 @@
 from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pydantic_ai import UnexpectedModelBehavior
 from pydantic_ai.messages import ModelMessage, ModelResponse
@@ -42,21 +42,18 @@ class ModelCall:
         parameters = self.parameters
         request = self.messages, parameters.function_tools, parameters.output_tools, parameters.output_object
         usage = Usage.of_call(self.response, request, model=self.model.model_name)
+        counted = 0
         if self.response:
             mark_charged(self.response.usage)
-        sent = [each if each.model else replace(each, model=usage.model) for each in self.wire.usages()]
-        return sent if sent and _tell_more(sent, usage) else [usage]
+            counted = self.response.usage.total_tokens
+        # Where the two agree, Pydantic AI's reading is better, as it knows which provider was asked.
+        sent = self.wire.usages(usage.model)
+        tells_more = sum(each.tokens for each in sent) > counted or any(
+            each.cost is not None for each in sent
+        )
+        return sent if sent and (tells_more or usage.estimated) else [usage]
 
 
 def is_background_job(response: ModelResponse | None, model: Model) -> bool:
     """Say whether the provider is still at work on a response. Asking after it is not a model call."""
     return bool(response and response.state == "suspended" and model.continuation_delay(response) is not None)
-
-
-def _tell_more(sent: list[Usage], usage: Usage) -> bool:
-    """Say whether the provider's figures beat Pydantic AI's, which otherwise know the provider better."""
-    return (
-        sum(each.tokens for each in sent) > usage.tokens
-        or any(each.cost is not None for each in sent)
-        or (not usage.estimated and usage.nanodollars() is None)
-    )

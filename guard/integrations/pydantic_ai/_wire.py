@@ -42,13 +42,13 @@ class Wire:
     def has_reply(self) -> bool:
         return bool(self._replies)
 
-    def usages(self) -> list[Usage]:
-        """Return the usage of each reply that had one. A model that wraps another may get several."""
+    def usages(self, model: str | None) -> list[Usage]:
+        """Return the usage of each reply that stated it all. A model that wraps another may get several."""
         found = []
         for reply in self._replies:
             with suppress(TypeError, ValueError):
-                found.append(reply.usage())
-        return found
+                found.append(Usage.of_call(reply.parsed(), None, model=model))
+        return [usage for usage in found if not usage.estimated]
 
 
 class _Reply:
@@ -70,10 +70,10 @@ class _Reply:
                     self._events += [bytes(line) for line in lines if _HAS_USAGE.search(line)]
                 yield chunk
 
-    def usage(self) -> Usage:
+    def parsed(self) -> object:
         if self._is_stream:
-            return Usage.of([json.loads(line.removeprefix(b"data:")) for line in self._events])
-        return Usage.of(json.loads(self._unread))
+            return [json.loads(line.removeprefix(b"data:")) for line in self._events]
+        return json.loads(self._unread)
 
 
 _current: ContextVar[Wire | None] = ContextVar("turnguard_wire", default=None)

@@ -6,7 +6,16 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from pydantic_ai import Agent, ModelResponse, RequestUsage, RunContext, RunUsage, TextPart
+from pydantic_ai import (
+    Agent,
+    ModelResponse,
+    PendingModelResponse,
+    RequestUsage,
+    RunContext,
+    RunUsage,
+    TextPart,
+    UnexpectedModelBehavior,
+)
 from pydantic_ai.capabilities import AbstractCapability, ModelFallback, RetryOnModelErrors
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
@@ -20,6 +29,7 @@ from tests.integrations.frameworks.script import only
 from tests.support.provider import Reply
 from tests.support.turns import stopped
 
+pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated by its provider")
 streamed_or_not = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
@@ -123,15 +133,17 @@ def test_a_stated_cost_or_a_tier_sets_the_price(ask, guard, provider, api, reply
 
 
 def test_a_reply_that_cannot_be_read_is_charged(ask, guard, provider):
-    provider.play = lambda request: Reply(fields={"choices": "none"})
-    with pytest.raises(Exception, match="choices"):
+    provider.play = lambda request: Reply(fields={"choices": []})
+    with pytest.raises(UnexpectedModelBehavior):
         ask("chat")
     assert counted(guard) == provider.bill
 
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 def test_an_abandoned_stream_is_estimated(guard, provider, api):
-    provider.play = lambda request: Reply(text="word " * 500, plain=2000, cached=0, output=500)
+    provider.play = lambda request: Reply(
+        text="word " * 500, plain=2000, cached=0, output=500, is_cut_off=True
+    )
     agent = Agent(model_at(provider.url, api), capabilities=[GuardCapability(guard)])
 
     async def hang_up():
@@ -142,6 +154,7 @@ def test_an_abandoned_stream_is_estimated(guard, provider, api):
     with pytest.raises(ConnectionError):
         asyncio.run(hang_up())
     assert only(guard).estimated_tokens == only(guard).tokens == pytest.approx(provider.tokens, rel=0.3)
+    assert only(guard).tokens >= provider.tokens
 
 
 def test_a_cancelled_request_is_estimated(guard):
@@ -235,6 +248,16 @@ def test_asking_after_a_background_job_is_not_a_model_call(ask, guard):
         0,
         "completed",
     )
+
+
+def test_a_pending_answer_keeps_its_turn_through_resumes(guard):
+    capabilities = [GuardCapability(guard, Policy(max_turns=1, max_attempts=1))]
+    agent = Agent(Background(), output_type=[str, PendingModelResponse], capabilities=capabilities)
+    result = asyncio.run(agent.run("lead"))
+    for _ in range(11):
+        assert only(guard).verdict is None
+        result = asyncio.run(agent.run(message_history=result.all_messages()))
+    assert (result.output, only(guard).tokens, str(only(guard).verdict)) == ("Done.", 100, "completed")
 
 
 def test_an_abandoned_background_job_is_estimated(ask, guard):
