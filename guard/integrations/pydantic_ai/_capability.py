@@ -19,6 +19,7 @@ from guard.integrations.pydantic_ai._messages import (
     inherited_note,
     read_history,
     tail,
+    whole_history,
 )
 from guard.integrations.pydantic_ai._model_call import ModelCall, is_background_job
 from guard.integrations.pydantic_ai._models import guard_model
@@ -92,7 +93,8 @@ class _Turns(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
         await self._catch_up()
-        self._history = read_history(ctx.messages, self._note)  # before a history processor drops any of it
+        # This is read before a history processor drops any of it.
+        self._history = read_history(whole_history(ctx, request_context), self._note)
         try:
             response: ModelResponse = await handler(request_context)
         except Exception:
@@ -103,7 +105,8 @@ class _Turns(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        invocation, history, (response, parts) = self._invocation, self._history, tail(ctx.messages)
+        invocation, history = self._invocation, self._history
+        response, parts = tail(whole_history(ctx, request_context))
         await self._catch_up()
         if invocation.admission and not parts and is_background_job(response, request_context.model):
             invocation.admission = replace(invocation.admission, is_restored=False)  # its turn goes on

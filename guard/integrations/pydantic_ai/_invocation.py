@@ -1,8 +1,8 @@
 """Keeps the turns and the spending of one invocation of an agent."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from anyio import CancelScope
 
@@ -11,8 +11,6 @@ from guard.integrations._core import Admission, Charge, HistoryTail, Scope, Turn
 from guard.integrations.pydantic_ai._messages import paused_work
 from guard.integrations.pydantic_ai._model_call import ModelCall, is_background_job
 from guard.integrations.pydantic_ai._totals import Additions
-
-T = TypeVar("T")
 
 
 class Invocation:
@@ -26,7 +24,7 @@ class Invocation:
         self._job: ModelCall | None = None
         """This call's response is still being made in the background."""
 
-    async def ask(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+    async def ask[T](self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Call the driver, and keep the guard's error, as another capability may swallow it."""
         try:
             return await self.driver.call_async(work, *arguments)
@@ -50,7 +48,7 @@ class Invocation:
                 await self.ask(self.driver.charge, self.admission, *charges)
 
     @asynccontextmanager
-    async def admitted(self, call: ModelCall) -> AsyncIterator[None]:
+    async def admitted(self, call: ModelCall) -> AsyncGenerator[None]:
         """Let a call through if the run allows it, and charge it however it ends."""
         await self.charge()
         self.raise_if_refused()

@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
+from pydantic_ai import RunContext
 from pydantic_ai.messages import ModelMessage, ModelRequestPart, ModelResponse, ToolReturnPart, UserPromptPart
+from pydantic_ai.models import ModelRequestContext
 
 from guard import ToolResult, is_reminder
 from guard.integrations._core import Bookmark, HistoryTail, Scope
@@ -51,6 +53,12 @@ def inherited_note(messages: Sequence[ModelMessage], scope: Scope) -> Note | Non
 
 def bookmark(note: Note) -> Bookmark:
     return Bookmark(note["run_id"], note["lane"], note.get("token"))
+
+
+def whole_history(ctx: RunContext[Any], request: ModelRequestContext) -> Sequence[ModelMessage]:
+    """Return the history, with the suspended response that Pydantic AI takes off it in order to resume it."""
+    last = request.messages[-1]
+    return [*ctx.messages, last] if isinstance(last, ModelResponse) else ctx.messages
 
 
 def tail(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | None, list[ModelRequestPart]]:

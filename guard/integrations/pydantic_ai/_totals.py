@@ -17,13 +17,13 @@ from pydantic_ai.usage import RequestUsage, RunUsage
 
 from guard import Usage
 
-Figures = RequestUsage | RunUsage
+type Figures = RequestUsage | RunUsage
 
 
 class _Charged(dict[str, int]):
     """Marks the `details` of figures that a guard has charged, and of their copies and sums."""
 
-    def copy(self) -> "_Charged":
+    def copy(self) -> _Charged:
         return _Charged(self)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 from pydantic_ai import (
     Agent,
+    ModelRequest,
     ModelResponse,
     PendingModelResponse,
     RequestUsage,
@@ -21,7 +22,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from guard import Policy
+from guard import Policy, admin
 from guard.integrations.pydantic_ai import GuardCapability
 from tests.integrations.billing.on_pydantic_ai import drain, model_at
 from tests.integrations.billing.script import asks, playing
@@ -76,6 +77,19 @@ def test_no_continuation_follows_the_limit(ask, guard, provider, limit, reason):
     provider.play = pausing(provider, 8)
     assert stopped(lambda: ask("messages", policy=Policy(**limit))).reason == reason
     assert (counted(guard), len(provider.requests)) == (provider.bill, 3)
+
+
+def test_a_paused_reply_that_is_resumed_is_its_turns_evidence(guard):
+    paused = ModelResponse([TextPart("Searching.")], state="suspended")
+    saved = guard.start("r").begin().token
+    paused.metadata = {
+        "turnguard": {"run_id": "r", "lane": "main", "token": saved, "raised": [], "attached": []}
+    }
+    agent = Agent(
+        FunctionModel(lambda *_: ModelResponse([TextPart("Done.")])), capabilities=[GuardCapability(guard)]
+    )
+    asyncio.run(agent.run(message_history=[ModelRequest.user_text_prompt("lead"), paused]))
+    assert [entry.tool for entry in admin.evidence(guard.run("r"))] == ["pause_turn"]
 
 
 def test_the_same_paused_reply_for_ever_is_stuck(ask, provider):
