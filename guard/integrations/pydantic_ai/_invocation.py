@@ -8,21 +8,30 @@ from anyio import CancelScope
 
 from guard import GuardError, Usage
 from guard.integrations._core import Admission, Charge, HistoryTail, Scope, TurnDriver
-from guard.integrations.pydantic_ai._messages import paused_work
+from guard.integrations.pydantic_ai._messages import continued, paused_work
 from guard.integrations.pydantic_ai._model_call import ModelCall, is_background_job
 from guard.integrations.pydantic_ai._totals import Additions
+from guard.integrations.pydantic_ai._work import Work
 
 
 class Invocation:
     def __init__(self, driver: TurnDriver, scope: Scope, admission: Admission | None) -> None:
         self.driver, self.scope, self.admission = driver, scope, admission
         self.additions = Additions()
+        self.work = Work()
         self.error: GuardError | None = None
         self.has_answered = False
         self.last_call: ModelCall | None = None
         """This is the latest call of the present turn."""
         self._job: ModelCall | None = None
         """This call's response is still being made in the background."""
+
+    @property
+    def caller(self) -> Admission | None:
+        """Return the call whose tools are running. A history without a note has none, unless it is named."""
+        if self.admission or not self.scope.run_id:
+            return self.admission
+        return Admission(self.scope.run_id, self.scope.lane or "main")
 
     async def ask[T](self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """Call the driver, and keep the guard's error, as another capability may swallow it."""
@@ -50,6 +59,7 @@ class Invocation:
     @asynccontextmanager
     async def admitted(self, call: ModelCall) -> AsyncGenerator[None]:
         """Let a call through if the run allows it, and charge it however it ends."""
+        self.work.suspended = continued(call.messages)
         await self.charge()
         self.raise_if_refused()
         last = self.last_call

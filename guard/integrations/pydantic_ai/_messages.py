@@ -2,14 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
-from pydantic_ai import RunContext
 from pydantic_ai.messages import ModelMessage, ModelRequestPart, ModelResponse, ToolReturnPart, UserPromptPart
-from pydantic_ai.models import ModelRequestContext
 
 from guard import ToolResult, is_reminder
-from guard.integrations._core import Bookmark, HistoryTail, Scope
+from guard.integrations._core import LANE_STUCK, Bookmark, HistoryTail, Scope, is_lane_stuck
 
 _KEY = "turnguard"
 _CODES = {
@@ -55,10 +53,9 @@ def bookmark(note: Note) -> Bookmark:
     return Bookmark(note["run_id"], note["lane"], note.get("token"))
 
 
-def whole_history(ctx: RunContext[Any], request: ModelRequestContext) -> Sequence[ModelMessage]:
-    """Return the history, with the suspended response that Pydantic AI takes off it in order to resume it."""
-    last = request.messages[-1]
-    return [*ctx.messages, last] if isinstance(last, ModelResponse) else ctx.messages
+def continued(sent: Sequence[ModelMessage]) -> ModelResponse | None:
+    """Return the suspended response that a request goes on with, if it does."""
+    return sent[-1] if sent and isinstance(sent[-1], ModelResponse) else None
 
 
 def tail(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | None, list[ModelRequestPart]]:
@@ -84,6 +81,8 @@ def read_history(messages: Sequence[ModelMessage], note: Note | None) -> History
             result = (part.content, said.popleft()) if said and call_id in note["attached"] else part.content
             failed = part.outcome != "success" or call_id in note["raised"]
             error = _CODES.get(part.retry.cause if part.retry else part.outcome, failed)
+            if failed and is_lane_stuck(part.content):
+                error = LANE_STUCK
             results.append(ToolResult(part.tool_name, arguments.get(call_id), result, error))
     return HistoryTail(results, bool(said), note.get("mark"))
 

@@ -22,7 +22,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from guard import Policy, admin
+from guard import Policy, RunStopped, admin
 from guard.integrations.pydantic_ai import GuardCapability
 from tests.integrations.billing.on_pydantic_ai import drain, model_at
 from tests.integrations.billing.script import asks, playing
@@ -90,6 +90,16 @@ def test_a_paused_reply_that_is_resumed_is_its_turns_evidence(guard):
     )
     asyncio.run(agent.run(message_history=[ModelRequest.user_text_prompt("lead"), paused]))
     assert [entry.tool for entry in admin.evidence(guard.run("r"))] == ["pause_turn"]
+
+
+@streamed_or_not
+def test_a_stop_keeps_the_paused_replies(ask, provider):
+    provider.play = pausing(provider, 8)
+    with pytest.raises(RunStopped) as stop:
+        ask("messages", policy=Policy(max_turns=3))
+    _, paused = stop.value.messages
+    assert [part.content for part in paused.parts] == ["Search 0.", "Search 1.", "Search 2."]
+    assert paused.metadata["turnguard"]["run_id"] == stop.value.run_id
 
 
 def test_the_same_paused_reply_for_ever_is_stuck(ask, provider):
