@@ -14,7 +14,6 @@ from guard.integrations._core.stops import (
     keeping_work,
     stuck_sub_agent,
 )
-from guard.integrations._core.totals import TokenCounts, UsageTracker
 
 __all__ = [
     "LANE_STUCK",
@@ -25,9 +24,7 @@ __all__ = [
     "Charge",
     "HistoryTail",
     "Scope",
-    "TokenCounts",
     "TurnDriver",
-    "UsageTracker",
     "current_scope",
     "guarded",
     "inside_tool",

@@ -78,7 +78,7 @@ class _Spending(AbstractCapability[Any]):
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
         invocation = self._invocation
         with (
-            keeping_work(lambda: (invocation.work.history(), invocation.work.output)),
+            keeping_work(invocation.work.kept),
             invocation.additions.listening(ctx.usage),
         ):
             try:

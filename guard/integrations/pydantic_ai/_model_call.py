@@ -1,17 +1,17 @@
 """Works out what one request to a provider has spent."""
 
 from asyncio import CancelledError
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic_ai import UnexpectedModelBehavior
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 
 from guard import Usage
+from guard.integrations._core.wire import Wire, listener, tap
 from guard.integrations.pydantic_ai._totals import mark_charged
-from guard.integrations.pydantic_ai._wire import Wire
 
 
 @dataclass(slots=True)
@@ -26,9 +26,10 @@ class ModelCall:
     """The request failed before the provider took it on, so it is not billed."""
 
     @contextmanager
-    def sending(self) -> Iterator[None]:
+    def sending(self) -> Generator[None]:
+        tap(getattr(self.model, "client", None))
         try:
-            with self.wire.listening(self.model):
+            with listener.set(self.wire):
                 yield
         except BaseException as error:
             is_taken_on = self.wire.has_reply or isinstance(error, CancelledError | UnexpectedModelBehavior)
@@ -47,11 +48,10 @@ class ModelCall:
             mark_charged(self.response.usage)
             counted = self.response.usage.total_tokens
         # Where the two agree, Pydantic AI's reading is better, as it knows which provider was asked.
-        sent = self.wire.usages(usage.model)
-        tells_more = sum(each.tokens for each in sent) > counted or any(
-            each.cost is not None for each in sent
-        )
-        return sent if sent and (tells_more or usage.estimated) else [usage]
+        sent = [each for each in self.wire.usages() if each.tokens > each.output_tokens or each.cost]
+        if sum(each.tokens for each in sent) > counted or any(each.cost is not None for each in sent):
+            return [replace(each, model=each.model or usage.model) for each in sent]
+        return [usage]
 
 
 def is_background_job(response: ModelResponse | None, model: Model) -> bool:

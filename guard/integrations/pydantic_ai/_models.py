@@ -3,7 +3,7 @@
 One step of an agent may make several: a paused reply is continued, and a fallback tries other models.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from copy import copy
 from typing import Any
@@ -47,7 +47,7 @@ class _GuardedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
         run_context: Any = None,
-    ) -> AsyncIterator[StreamedResponse]:
+    ) -> AsyncGenerator[StreamedResponse]:
         call = ModelCall(self.wrapped, messages, model_request_parameters)
         opening = self.wrapped.request_stream(messages, model_settings, model_request_parameters, run_context)
         async with self._invocation.admitted(call), AsyncExitStack() as stack:

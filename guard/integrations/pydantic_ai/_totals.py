@@ -4,7 +4,7 @@ Pydantic AI has no hook for that, and its total does not show which parts had no
 `RunUsage.incr`. The figures stay as they are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
@@ -45,7 +45,7 @@ class Additions:
         self._heard: list[Figures] = []
 
     @contextmanager
-    def listening(self, total: RunUsage) -> Iterator[None]:
+    def listening(self, total: RunUsage) -> Generator[None]:
         if not total.has_values():  # so that a caller may add it to its own total
             mark_charged(total)
         with _lock:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart
 
-from guard.integrations.pydantic_ai._messages import continued
+from guard.integrations._core import NOT_RUN
+from guard.integrations.pydantic_ai._messages import continued, tail
 
 
 @dataclass(slots=True)
@@ -21,3 +22,15 @@ class Work:
         if self.suspended and not continued(self.messages):
             return [*self.messages, self.suspended]
         return [*self.messages]
+
+    def kept(self) -> tuple[list[ModelMessage], Any]:
+        """Return the history, with a result for each call that is still open, and the output."""
+        history = self.history()
+        response, parts = tail(history)
+        answered = {part.tool_call_id for part in parts if isinstance(part, ToolReturnPart)}
+        closing = [
+            ToolReturnPart(call.tool_name, NOT_RUN, call.tool_call_id, outcome="interrupted")
+            for call in (response.tool_calls if response else ())
+            if call.tool_call_id not in answered
+        ]
+        return [*history, ModelRequest(closing)] if closing else history, self.output

@@ -7,6 +7,7 @@ from pydantic_ai import Agent, ModelRetry, RunContext, Tool, ToolReturnPart
 
 from guard import LaneStopped, Policy, RunStopped, admin
 from guard.integrations import guarded
+from guard.integrations._core import NOT_RUN
 from guard.integrations.pydantic_ai import GuardCapability
 from tests.integrations.billing.on_pydantic_ai import drain
 from tests.integrations.frameworks.on_pydantic_ai import Answer, Scripted, ShowErrors, seen
@@ -62,11 +63,12 @@ def assert_resumable(agent, stop):
     """A new run takes the history with or without a prompt, and sends it with every call answered."""
 
     def answer(sent):
-        assert len(sent) >= len(seen(stop.messages))
-        assert [each.role for each in sent].count("tool") == calls
+        assert sent[: len(history)] == history
         return Reply()
 
+    history = seen(stop.messages)
     calls = sum(len(each.tool_calls) for each in stop.messages if each.kind == "response")
+    assert roles(stop.messages).count("tool") == calls
     for prompt in None, "Sum up.":
         with guarded(f"after {prompt}"):
             assert asyncio.run(whole(agent(answer), prompt, message_history=stop.messages)) == "Done."
@@ -129,7 +131,10 @@ def test_a_stop_in_a_sub_agent_leaves_the_parents_work(agent):
         return await whole(agent(playing()), "sub")
 
     stop = stop_of(whole(agent(once, ONE_REPLY, tool=delegate)))
-    assert (seen(stop.messages), stop.output) == ([("user", "Go."), ("assistant", "")], None)
+    assert (seen(stop.messages), stop.output) == (
+        [("user", "Go."), ("assistant", ""), ("tool", NOT_RUN)],
+        None,
+    )
     assert_resumable(agent, stop)
 
 
