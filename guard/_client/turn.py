@@ -8,6 +8,7 @@ from guard._client.attempt import Attempt
 from guard._client.dispatcher import Dispatcher
 from guard._client.spending import Expense
 from guard._evidence.digests import NO_RULES, Rules, known_rules, stored_rules
+from guard._evidence.fingerprint import fingerprint
 from guard._models.records import Advice, AdviceKind, Reason, Verdict
 from guard._models.reminders import reminder
 from guard._models.results import ToolResult, checked_results
@@ -217,10 +218,18 @@ async def pause(
 
 
 async def finish(
-    self: BaseTurn, *, usage: Usage | None = None, checkpoint: str | None = None
+    self: BaseTurn, *, text: str | None = None, usage: Usage | None = None, checkpoint: str | None = None
 ) -> Verdict | None:
-    """Complete the run, as the model has answered. Outside `main`, end only the turn and return `None`."""
-    return await self._report("finish", _completion, **await self._outcome((), usage, checkpoint))
+    """Complete the run, as the model has answered. Outside `main`, end only the turn and return `None`.
+
+    `text` is the answer. Only its digest reaches Redis, which tells by it whether a lane repeats itself.
+    """
+    if not (text is None or isinstance(text, str)):
+        raise TypeError(f"text must be a str, not {type(text).__name__}")
+    outcome = await self._outcome((), usage, checkpoint)
+    if text is not None and self.guarded:
+        outcome["text"] = fingerprint(text)
+    return await self._report("finish", _completion, **outcome)
 
 
 async def renew(self: BaseTurn) -> None:

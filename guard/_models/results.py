@@ -1,10 +1,10 @@
 """What a tool call returned."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 
-from guard.limits import RESULTS
+from guard.limits import RESULTS, check_seconds
 
 
 @dataclass(slots=True)
@@ -13,18 +13,28 @@ class ToolResult:
 
     `error` is a code such as "policy_denied". `True` or an exception mean "tool_error", and the
     exception's class and message count as part of the result. `None`, `False` and "" mean success.
+
+    `seconds` is how long the call took, by which a wait is told from a loop. With `progress=True`
+    the call is new evidence whatever it holds, and with `False` it never is.
     """
 
     tool: str
     arguments: object
     result: object
     error: str | bool | BaseException | None = None
+    _: KW_ONLY
+    seconds: float | None = None
+    progress: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.tool, str):
             raise TypeError(f"tool must be a str, not {type(self.tool).__name__}")
         if not (self.error is None or isinstance(self.error, str | bool | BaseException)):
             raise TypeError(f"error must be a code, a bool or an exception, not {type(self.error).__name__}")
+        if self.seconds is not None:
+            check_seconds("seconds", self.seconds, may_be_zero=True)
+        if not (self.progress is None or isinstance(self.progress, bool)):
+            raise TypeError(f"progress must be a bool or None, not {type(self.progress).__name__}")
 
     @property
     def code(self) -> str | None:
