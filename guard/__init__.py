@@ -1,8 +1,9 @@
 """turnguard: loop detection and budgets that all the workers of an agent run agree on."""
 
-from guard._client.asynchronous import AsyncGuard, AsyncRun, AsyncTurn
-from guard._client.blocking import Guard, Run, Turn
+from guard._client.asynchronous import AsyncBudget, AsyncGuard, AsyncRun, AsyncTurn
+from guard._client.blocking import Budget, Guard, Run, Turn
 from guard._errors import (
+    BudgetSpent,
     GuardError,
     GuardUnavailable,
     LaneStopped,
@@ -26,14 +27,19 @@ from guard._models.records import (
 )
 from guard._models.reminders import is_reminder
 from guard._models.results import ToolResult
+from guard._models.shared import BudgetStatus, ModelSpend, SharedBudget
 from guard._models.usage import Usage
 
 __all__ = [
     "Advice",
     "AdviceKind",
+    "AsyncBudget",
     "AsyncGuard",
     "AsyncRun",
     "AsyncTurn",
+    "Budget",
+    "BudgetSpent",
+    "BudgetStatus",
     "Charge",
     "Event",
     "EventKind",
@@ -42,12 +48,14 @@ __all__ = [
     "GuardUnavailable",
     "Lane",
     "LaneStopped",
+    "ModelSpend",
     "Outcome",
     "Policy",
     "Reason",
     "Run",
     "RunNotFound",
     "RunStopped",
+    "SharedBudget",
     "Snapshot",
     "ToolResult",
     "ToolRule",

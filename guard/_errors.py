@@ -4,6 +4,7 @@ Result backends store the name of this module with each error, so it must not mo
 """
 
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any, Self
 
 from guard._models.records import Reason, Verdict
@@ -48,6 +49,42 @@ class LaneStopped(GuardError):
 
     def __str__(self) -> str:
         return f"lane {self.lane!r} of run {self.run_id!r} has ended as stuck/{self.reason}"
+
+
+class BudgetSpent(GuardError):
+    """A shared budget has no room. This is no verdict: a run goes on once it resets or is raised."""
+
+    messages: Any = None
+    """From an integration: the history so far, as on `RunStopped`."""
+    output: Any = None
+
+    def __init__(
+        self,
+        budget: str,
+        value: str | None,
+        unit: str,
+        spent: float,
+        limit: float,
+        resets_at: datetime | str | None,
+    ) -> None:
+        self.budget, self.value, self.unit, self.spent, self.limit = budget, value, unit, spent, limit
+        self.resets_at = datetime.fromisoformat(resets_at) if isinstance(resets_at, str) else resets_at
+        super().__init__(budget, value, unit, spent, limit, self.resets_at and self.resets_at.isoformat())
+
+    def __str__(self) -> str:
+        whose = "" if self.value is None else f" of {self.value!r}"
+        state = "is spent" if self.spent >= self.limit else "has too little left for the reserve"
+        if self.unit == "cost":
+            amounts = f"a cost of {_dollars(self.spent)} against {_dollars(self.limit)}"
+        else:
+            amounts = f"{self.spent:,} of {self.limit:,} {self.unit}"
+        reset = f"resets at {self.resets_at:%Y-%m-%d %H:%M:%S} UTC" if self.resets_at else "never resets"
+        return f"the shared budget {self.budget!r}{whose} {state}, with {amounts}; it {reset}"
+
+
+def _dollars(amount: float) -> str:
+    cents, exact = f"${amount:,.2f}", f"${amount:,.9f}".rstrip("0")
+    return max(cents, exact, key=len)
 
 
 class RunNotFound(GuardError):

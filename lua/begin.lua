@@ -1,6 +1,6 @@
 -- Admits a turn.
--- In: id, number?, lease_ms?, reserve?, hold_ms?, tools?. Out: turn, stopped, done or busy.
--- Events: resumed, warning, advice, terminated.
+-- In: id, number?, lease_ms?, reserve?, hold_ms?, tools?. Out: turn, stopped, lane_stopped, done, busy or budget_spent.
+-- Events: paused, resumed, warning, advice, terminated.
 local admission = require('turns.admission')
 local receipts = require('records.receipts')
 local runs = require('records.run')
@@ -20,5 +20,7 @@ if reply.status == 'turn' then
   if request.tools then tool_rules.set_for_lane(run, request.tools) end
   -- A worker that has joined by id needs these for the turn's later calls.
   tool_rules.add_to(run, reply).epoch = run.epoch
+elseif request.reserve and request.answer and not next(request.answer) then
+  require('turns.sharing').move_hold(run, request.reserve, nil) -- which the counters' shard took for nothing
 end
 return runs.commit(run, reply)

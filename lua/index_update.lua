@@ -12,7 +12,7 @@ for entry, due_in_ms in pairs(request.live or {}) do
   local due_at = index.due_at(entry)
   if due_at then
     local was_brought_forward = due_at ~= request.claimed_until_ms
-    index.put(entry, math.min(now + due_in_ms, was_brought_forward and due_at or math.huge))
+    index.put(entry, math.min(now + math.max(1, due_in_ms), was_brought_forward and due_at or math.huge))
   end
 end
 return index.commit()

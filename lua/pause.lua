@@ -4,6 +4,10 @@ local once = require('turns.once')
 local pauses = require('rules.pauses')
 local runs = require('records.run')
 
+local function pause(run)
+  pauses.pause(run)
+end
+
 local run, refusal = runs.load()
 if not run then return refusal end
-return runs.commit(run, once.apply(run, pauses.pause))
+return runs.commit(run, once.apply(run, pause))

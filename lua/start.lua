@@ -1,6 +1,6 @@
 -- Creates a run, unless it exists.
 -- In: id, fields (the run's id, its policy and labels, and what it takes over from a run that it continues).
--- Out: ok, with the epoch. Events: started.
+-- Out: ok, with the epoch; budget_spent or conflict, which leave nothing behind. Events: started, warning.
 local BUDGETS = require('records.budgets')
 local events = require('records.events')
 local keys = require('runtime.keys')
@@ -24,9 +24,18 @@ local function create(run)
   for _, budget in ipairs(BUDGETS) do
     if budget.counter then state[budget.counter] = 0 end
   end
-  run.epoch, state.ttl_ms = run.request.id, tonumber(state.ttl_ms)
+  -- The request's fields are text, and the rest of this call reads these as numbers.
+  state.ttl_ms, state.shadow = tonumber(state.ttl_ms), tonumber(state.shadow)
+  run.epoch = run.request.id
   state.format, state.epoch, state.started_at_ms, state.paused_ms = runs.FORMAT, run.epoch, run.now, 0
   events.record(run, 'started')
+end
+
+local function join_shared_budgets(run)
+  run.plan_text = run.request.fields.plan
+  local answer = require('turns.sharing').ask(run, { starts = true })
+  if answer.conflict then run.instead = { status = 'conflict', conflict = answer.conflict } end
+  if answer.spent then run.instead = { status = 'budget_spent', spent = answer.spent } end
 end
 
 local run, refusal = runs.open()
@@ -35,5 +44,6 @@ if not run then return refusal end
 if not run.format then
   clear_leftovers()
   create(run)
+  if run.request.fields.plan then join_shared_budgets(run) end
 end
 return runs.commit(run, { status = 'ok', epoch = run.epoch })

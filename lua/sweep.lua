@@ -54,5 +54,7 @@ if run.verdict then
   reply.swept = receipts.recall(run) and true or nil
 else
   reply.due_in_ms = math.min(time_left(run), run.state.has_tasks and review_lanes(run, reply) or math.huge)
+  -- Any call may die owing its shared counters, and only a sweep would notice.
+  if run.plan_text and run.request.sharded then reply.due_in_ms = 0 end
 end
 return runs.commit(run, reply)

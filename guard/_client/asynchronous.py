@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from guard._client import guard, run, turn
+from guard._client import guard, run, shared, turn
 
 
 class AsyncTurn(turn.BaseTurn):
@@ -38,15 +38,28 @@ class AsyncRun(run.BaseRun[AsyncTurn]):
     events = run.events
 
 
-class AsyncGuard(guard.BaseGuard[AsyncRun, AsyncTurn]):
+class AsyncBudget(shared.BaseBudget):
+    """A handle on a shared budget's counter, for one value of its label."""
+
+    __slots__ = ()
+
+    status = shared.status
+    history = shared.history
+    set = shared.set
+    unset = shared.unset
+
+
+class AsyncGuard(guard.BaseGuard[AsyncRun, AsyncTurn, AsyncBudget]):
     """The runs in one Redis, for asyncio."""
 
     _is_async = True
     _run_class = AsyncRun
+    _budget_class = AsyncBudget
     _turn_class = AsyncTurn
 
     start = guard.start
     runs = guard.runs
+    budgets = guard.budgets
     sweep = guard.sweep
     aclose = guard.close
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Self
 
-from guard._client import guard, run, turn
+from guard._client import guard, run, shared, turn
 from guard._completion import complete
 
 
@@ -67,15 +67,28 @@ class Run(run.BaseRun[Turn]):
     events = _blocking(run.events)
 
 
-class Guard(guard.BaseGuard[Run, Turn]):
+class Budget(shared.BaseBudget):
+    """A handle on a shared budget's counter, for one value of its label."""
+
+    __slots__ = ()
+
+    status = _blocking(shared.status)
+    history = _blocking(shared.history)
+    set = _blocking(shared.set)
+    unset = _blocking(shared.unset)
+
+
+class Guard(guard.BaseGuard[Run, Turn, Budget]):
     """The runs in one Redis."""
 
     _is_async = False
     _run_class = Run
+    _budget_class = Budget
     _turn_class = Turn
 
     start = _blocking(guard.start)
     runs = _iterating(guard.runs)
+    budgets = _iterating(guard.budgets)
     sweep = _blocking(guard.sweep)
     close = _blocking(guard.close)
 

@@ -1,6 +1,6 @@
 """Carries a request to Redis and its answer back: one round trip, unless a replica must confirm a verdict."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ from redis.exceptions import NoScriptError, ResponseError
 from guard._client.confirming import confirm_verdict
 from guard._client.hooks import Hooks
 from guard._client.index import Entry, Index
+from guard._client.settling import Settler
 from guard._errors import GuardUnavailable
 from guard._models.records import Event, EventKind
 from guard._redis.transport import TimedCall, Transport
@@ -25,6 +26,7 @@ class Dispatcher:
         self.transport, self.keys = transport, KeySpace(prefix)
         self.worker = None if worker is None else checked_text("worker", worker, ID_BYTES)
         self.index, self._hooks = Index(self.ask, self.keys), hooks
+        self._settler = Settler(self.ask, self.keys, self.index)
 
     def sign(self, fields: dict[str, Any], epoch: str | None) -> None:
         """Add to a request who makes it, and the epoch of the run that it means."""
@@ -53,7 +55,7 @@ class Dispatcher:
         """Call a script on the fleet's own keys, such as the index, and return its reply as it is."""
         self.sign(fields, None)
         request = Request(name, "", tuple(keys), fields, nothing)
-        return await self.transport.retrying(partial(self._evaluate, request))
+        return await self._exchange(request)
 
     async def close(self) -> None:
         await self.transport.connections.close()
@@ -62,7 +64,11 @@ class Dispatcher:
         """Take note of a run that a listing has read. Only a dispatcher that rides out outages needs to."""
 
     async def _deliver[T](self, request: Request[T]) -> T:
-        reply = await self.transport.retrying(partial(self._evaluate, request))
+        if self.transport.topology.has_slots:
+            self._settler.prepare(request)
+        reply = await self._exchange(request)
+        if "owed" in reply or reply["status"].startswith("needs_"):
+            reply = await self._settler.complete(request, reply, self._exchange)
         if request.acknowledge and reply["status"] not in ("not_found", "newer_format"):
             expenses = request.acknowledge()
             if self._hooks.on_charge:
@@ -70,9 +76,12 @@ class Dispatcher:
         while request.events:
             if not _is_undone(event := request.events.pop(0), reply):
                 await self._hooks.announce_event(event)
-                if event.kind == EventKind.TERMINATED:
+                if event.kind == EventKind.TERMINATED and "owed" not in reply:
                     await self.index.remove(Entry(reply["state"]["epoch"], request.run_id))
         return request.result(reply)
+
+    def _exchange(self, request: Request[Any]) -> Awaitable[Reply]:
+        return self.transport.retrying(partial(self._evaluate, request))
 
     async def _evaluate[T](self, request: Request[T], call: TimedCall) -> Reply:
         key, with_source = request.keys[0], False

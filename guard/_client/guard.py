@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, ClassVar, Literal, Self
 
-from guard._client import starting
+from guard._client import shared, starting
 from guard._client.dispatcher import Dispatcher
 from guard._client.hooks import Hooks, OnCharge, OnEvent
 from guard._client.listing import OnError, snapshots
@@ -13,6 +13,7 @@ from guard._client.sweeping import Sweep
 from guard._client.turn import BaseTurn
 from guard._models.policy import Policy
 from guard._models.records import Snapshot
+from guard._models.shared import BudgetStatus
 from guard._redis import targets
 from guard._redis.transport import DEFAULT_TIMEOUT, Transport
 from guard._store.requests import new_id
@@ -25,10 +26,11 @@ DEFAULT_PREFIX = "guard"
 DEFAULT_UNGUARDED_TURNS = 10
 
 
-class BaseGuard[RunT: BaseRun[Any], TurnT: BaseTurn]:
+class BaseGuard[RunT: BaseRun[Any], TurnT: BaseTurn, BudgetT: shared.BaseBudget]:
     _is_async: ClassVar[bool]
     _run_class: type[RunT]
     _turn_class: type[TurnT]
+    _budget_class: type[BudgetT]
 
     def __init__(
         self,
@@ -102,13 +104,17 @@ class BaseGuard[RunT: BaseRun[Any], TurnT: BaseTurn]:
         """Go on with the attempt that a `Turn.token` names, without I/O. The charges of both add up."""
         return self._turn_class._copy(self._dispatcher, read_token(token))
 
+    def budget(self, name: str, value: str | None = None) -> BudgetT:
+        """Name a shared budget's counter for one value of its label, without I/O."""
+        return self._budget_class(self._dispatcher, name, value)
+
     def __repr__(self) -> str:
         servers, prefix = self._dispatcher.transport.topology.name, self._dispatcher.keys.prefix
         return f"<{type(self).__name__} on {servers}, prefix {prefix!r}>"
 
 
 async def start[RunT: BaseRun[Any]](
-    self: BaseGuard[RunT, Any],
+    self: BaseGuard[RunT, Any, Any],
     id: str,
     policy: Policy | None = None,
     labels: Mapping[str, str] | None = None,
@@ -133,13 +139,16 @@ async def start[RunT: BaseRun[Any]](
     return await self._dispatcher.as_one_call(create)
 
 
-async def sweep(self: BaseGuard[Any, Any]) -> list[str]:
+async def sweep(self: BaseGuard[Any, Any, Any]) -> list[str]:
     """Give each run that is past its time its verdict, and return the ids of those runs."""
     return await Sweep(self._dispatcher).run()
 
 
 def runs(
-    self: BaseGuard[Any, Any], labels: Mapping[str, str] | None = None, *, on_error: OnError | None = None
+    self: BaseGuard[Any, Any, Any],
+    labels: Mapping[str, str] | None = None,
+    *,
+    on_error: OnError | None = None,
 ) -> AsyncGenerator[Snapshot]:
     """Yield a snapshot of each run that has all these labels, in no order, without blocking Redis.
 
@@ -148,6 +157,13 @@ def runs(
     return snapshots(self._dispatcher, checked_labels(labels), on_error)
 
 
-async def close(self: BaseGuard[Any, Any]) -> None:
+def budgets(self: BaseGuard[Any, Any, Any], name: str | None = None) -> AsyncGenerator[BudgetStatus]:
+    """Yield the status of each counter of a shared budget, or of all, in its present period."""
+    return shared.statuses(
+        self._dispatcher, None if name is None else checked_text("name", name, ID_BYTES), past=False
+    )
+
+
+async def close(self: BaseGuard[Any, Any, Any]) -> None:
     """Close the guard's connections. A later call opens new ones."""
     await self._dispatcher.close()

@@ -14,14 +14,17 @@ class Entry(NamedTuple):
 
     epoch: str
     run_id: str
+    charge: str = ""
+    """A charge to a run that has ended has an entry of its own, for as long as it owes a shared counter."""
 
     def __str__(self) -> str:
-        return f"{self.epoch} {self.run_id}"
+        return f"{self.epoch}{self.charge and '+' + self.charge} {self.run_id}"
 
     @classmethod
     def read(cls, text: str) -> Entry:
-        epoch, _, run_id = text.partition(" ")
-        return cls(epoch, run_id)
+        head, _, run_id = text.partition(" ")
+        epoch, _, charge = head.partition("+")
+        return cls(epoch, run_id, charge)
 
 
 class Claim(NamedTuple):
@@ -30,6 +33,10 @@ class Claim(NamedTuple):
     entries: list[Entry]
     by_ms: int
     until_ms: int
+
+
+def _is_settled(state: Mapping[str, str]) -> bool:
+    return "verdict" in state and "owed" not in state
 
 
 class Index:
@@ -42,7 +49,7 @@ class Index:
         with suppress(GuardError):  # only tidying
             for old in map(Entry.read, reply.get("neglected", ())):
                 found = await self._ask("snapshot", self._keys.of(old.run_id), epoch=old.epoch)
-                if found["status"] == "not_found" or "verdict" in found["state"]:
+                if found["status"] == "not_found" or _is_settled(found["state"]):
                     await self.remove(old)
 
     async def remove(self, entry: Entry) -> None:

@@ -23,12 +23,14 @@ OnError = Callable[[str, GuardError], object]
 _PAGE = 1000
 
 
-async def pages(dispatcher: Dispatcher, part: str, *options: str) -> AsyncGenerator[tuple[Node, list[bytes]]]:
-    """Yield pages of the keys that end in `part`, or of all for "*". A key may come twice."""
+async def pages(
+    dispatcher: Dispatcher, pattern: str, *options: str
+) -> AsyncGenerator[tuple[Node, list[bytes]]]:
+    """Yield pages of the keys that match a pattern. A key may come twice."""
     for node in await dispatcher.transport.retrying(TimedCall.primaries):
         cursor = None
         while cursor != b"0":
-            scan = ("SCAN", cursor or 0, "MATCH", dispatcher.keys.pattern(part), "COUNT", _PAGE, *options)
+            scan = ("SCAN", cursor or 0, "MATCH", pattern, "COUNT", _PAGE, *options)
             cursor, keys = await dispatcher.transport.retrying(
                 partial(TimedCall.ask, node=node, command=scan)
             )
@@ -49,7 +51,7 @@ async def summaries(
 ) -> AsyncGenerator[Summary]:
     outages: dict[Node, GuardError] = {}
     seen: set[int] = set()
-    async for node, page in pages(dispatcher, "state", "TYPE", "hash"):
+    async for node, page in pages(dispatcher, dispatcher.keys.pattern("state"), "TYPE", "hash"):
         keys = [key for key in set(page) if hash(key) not in seen]
         seen.update(map(hash, keys))
         replies = await dispatcher.transport.retrying(partial(_read_page, node, keys))

@@ -45,7 +45,9 @@ class _LastKnown:
     def note(self, request: Request[Any], reply: Reply) -> None:
         self.meet(reply.get("epoch"))
         self.hear(reply.get("state", {}))
-        if reply["status"] == "turn":
+        if reply["status"] == "budget_spent":
+            self.no_turn_left = True
+        elif reply["status"] == "turn":
             self.no_turn_left = "last" in reply
             self.numbers[request.lane] = max(reply["number"], self.numbers.get(request.lane, 0))
         checkpoint = reply.get("checkpoint", request.fields.get("checkpoint"))

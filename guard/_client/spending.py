@@ -46,6 +46,15 @@ class Expense:
     amounts: Amounts
     keyed: dict[str, Any] | None = None
 
+    @property
+    def model(self) -> str | None:
+        return self.usage.model if self.usage else None
+
+    @property
+    def share(self) -> dict[str, Any]:
+        """Its amounts, with the model to which shared budgets put them down."""
+        return {**self.amounts, "model": self.model} if self.model else self.amounts
+
     @classmethod
     def of(
         cls, usage: Usage | None, key: str | None = None, retries: int = 0, context_recoveries: int = 0
@@ -55,7 +64,7 @@ class Expense:
         if key is not None:
             digest = xxh3_64_hexdigest(checked_text("key", key, KEY_BYTES).encode())
             # The id tells a resend of this very charge from another one with its key.
-            expense.keyed = {"key": digest, "id": new_id(), **expense.amounts}
+            expense.keyed = {"key": digest, "id": new_id(), **expense.share}
         return expense
 
 
@@ -100,9 +109,12 @@ class Tally:
             fields, carried = self._totals.copy(), self._unacknowledged.copy()
             if is_closing:  # repeating it is a resend
                 fields["serial"] = self._closing_serial = self._closing_serial or fields["serial"]
-        for expense in carried:
-            if expense.keyed:
-                fields.setdefault("keyed", []).append(expense.keyed)
+        if len(carried) == 1 and not carried[0].keyed:  # nearly always
+            if model := carried[0].model:
+                fields["model"] = model
+        elif carried:
+            fields["keyed"] = [expense.keyed for expense in carried if expense.keyed]
+            fields["models"] = [expense.share for expense in carried if not expense.keyed]
         return fields, carried
 
     def acknowledge(self, carried: list[Expense]) -> list[Expense]:

@@ -1,5 +1,6 @@
 """Creates a run, with its entry in the index."""
 
+import time
 from typing import Any
 
 from pydantic_core import to_json
@@ -8,6 +9,7 @@ from guard._client import run as runs
 from guard._client.index import Entry
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._models.policy import Policy
+from guard._store import counters
 from guard._store import state as stored
 from guard._store.requests import Reply, Request
 
@@ -36,18 +38,21 @@ async def create(
         policy, labels = policy or old.policy, old.labels if labels is None else labels
         inherited = stored.continuation_fields(old)
 
-    policy = Policy.model_validate(
-        vars(policy) if policy else {}
-    )  # `model_copy(update=...)` validates nothing
+    # Checked again, as `model_copy(update=...)` validates nothing.
+    policy = Policy.model_validate(vars(policy) if policy else {})
     fields = {
         "id": run.id,
         "labels": to_json(labels or {}).decode(),
         **stored.policy_fields(policy),
         **inherited,
     }
+    if policy.shared:
+        now_ms = time.time_ns() // 10**6
+        fields["plan"] = counters.plan(run._dispatcher.keys, policy.shared, labels or {}, now_ms)
     request: Request[Reply] = run._request("start", lambda reply: reply, id=epoch, fields=fields)
     due_in_ms = round(min(policy.max_wall_time or policy.ttl, policy.ttl) / stored.MILLISECOND)
-    await _enter_and_create(run, request, due_in_ms)
+    may_owe = policy.shared and run._dispatcher.transport.topology.has_slots
+    await _enter_and_create(run, request, 0 if may_owe else due_in_ms)
 
 
 async def _enter_and_create(run: runs.BaseRun[Any], request: Request[Reply], due_in_ms: int) -> None:

@@ -79,7 +79,7 @@ class Sweep:
             for message in reply.get("messages", ()):
                 self._hand_over(Message(run.id, epoch, **message))
             if "by_ms" not in reply:
-                return reply.get("due_in_ms")
+                return reply.get("due_in_ms", 0 if "owed" in reply else None)
             more = {"by_ms": reply["by_ms"]}
 
     def _hand_over(self, message: Message) -> None:

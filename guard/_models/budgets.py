@@ -17,7 +17,7 @@ class Unit(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Budget:
+class RunBudget:
     """One thing that a run can use up."""
 
     reason: str
@@ -43,31 +43,31 @@ class Limits(BaseModel):
 
     max_turns: Annotated[
         Positive,
-        Budget("turns", "turns", "it had used all its turns"),
+        RunBudget("turns", "turns", "it had used all its turns"),
     ] = 500
     max_wall_time: Annotated[
         Duration | None,
-        Budget("wall_time", "elapsed", "it ran out of time", Unit.TIME),
+        RunBudget("wall_time", "elapsed", "it ran out of time", Unit.TIME),
     ] = timedelta(hours=2)
     max_tokens: Annotated[
         Positive | None,
-        Budget("tokens", "tokens", "it ran out of tokens", judged_by="weighted_tokens"),
+        RunBudget("tokens", "tokens", "it ran out of tokens", judged_by="weighted_tokens"),
     ] = 5_000_000
     max_cost: Annotated[
         Dollars | None,
-        Budget("cost", "cost", "it ran out of dollars", Unit.DOLLARS),
+        RunBudget("cost", "cost", "it ran out of dollars", Unit.DOLLARS),
     ] = None
     max_provider_retries: Annotated[
         Count | None,
-        Budget("provider_retries", "provider_retries", "its model calls were retried too often"),
+        RunBudget("provider_retries", "provider_retries", "its model calls were retried too often"),
     ] = 12
     max_context_recoveries: Annotated[
         Count | None,
-        Budget("context_recoveries", "context_recoveries", "it recovered its context too often"),
+        RunBudget("context_recoveries", "context_recoveries", "it recovered its context too often"),
     ] = 2
     max_attempts: Annotated[
         Positive | None,
-        Budget("attempts", None, "one turn was attempted too often"),
+        RunBudget("attempts", None, "one turn was attempted too often"),
     ] = 20
 
 
@@ -86,5 +86,5 @@ class Counters(BaseModel):
 
 
 BUDGETS = tuple(
-    row for field in Limits.model_fields.values() for row in field.metadata if isinstance(row, Budget)
+    row for field in Limits.model_fields.values() for row in field.metadata if isinstance(row, RunBudget)
 )

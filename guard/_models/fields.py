@@ -46,6 +46,7 @@ Positive = Annotated[int, Field(strict=True, ge=1, le=COUNT)]
 Threshold = Annotated[int, Field(strict=True, ge=2, le=COUNT)]
 Thresholds = Annotated[Sequence[Threshold], Field(min_length=1, max_length=100), AfterValidator(_ascending)]
 Dollars = Annotated[float, Field(ge=1e-9, le=BUDGET_DOLLARS), BeforeValidator(_not_boolean)]
+DollarsOrZero = Annotated[float, Field(ge=0, le=BUDGET_DOLLARS), BeforeValidator(_not_boolean)]
 Duration = Annotated[
     timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=36_500)), BeforeValidator(_duration)
 ]

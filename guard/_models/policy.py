@@ -2,16 +2,26 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictStr,
+    ValidationError,
+    model_validator,
+)
 
 from guard._models.budgets import Limits
 from guard._models.fields import Count, Duration, Keys, Patterns, Positive, Threshold, Thresholds, faults
+from guard._models.shared import SharedBudget
 
 Scope = Literal["result", "call"]
 
@@ -44,12 +54,20 @@ def tool_rules(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, ToolRule]:
     return {name: read(rule) for name, rule in stored.items()}
 
 
+def _named_apart(budgets: Sequence[SharedBudget]) -> tuple[SharedBudget, ...]:
+    names = [budget.name for budget in budgets]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two budgets are named {twice[0]!r}: put their limits in one, or give one a name=")
+    return tuple(budgets)
+
+
 class Policy(Limits):
     """What a run may spend, and how much repetition is a stall. `None` switches a limit off.
 
     The limits themselves are the rows of `Limits`.
     """
 
+    shared: Annotated[Sequence[SharedBudget], Field(max_length=8), AfterValidator(_named_apart)] = ()
     cache_read_weight: Annotated[float, Field(strict=True, ge=0, le=1)] = 0.1
     warn_at: Annotated[float, Field(strict=True, gt=0, lt=1)] | None = 0.8
     repeat_thresholds: Thresholds | None = (3, 5, 8)

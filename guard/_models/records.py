@@ -51,6 +51,8 @@ class Reason(_OpenEnum):
     CONTEXT_RECOVERIES = auto()
     ATTEMPTS = auto()
     UNPRICED = auto()
+    SHARED_BUDGET = auto()
+    SHARED_BUDGET_SPENT = auto()
     REPEATED_ROOT_CAUSE = auto()
     NO_PROGRESS = auto()
 
@@ -154,6 +156,8 @@ class Snapshot(Counters):
     last_seen: datetime
     last_worker: str
     paused: bool
+    waiting_for: str | None = None
+    """The shared budget that has refused a turn, while the run is paused for it."""
     verdict: Verdict | None
     shadow_verdict: Verdict | None
     taken_at: datetime

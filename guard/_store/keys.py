@@ -16,6 +16,11 @@ def _escaped(text: str) -> str:
     return _ESCAPED.sub(lambda match: quote(match[0]), text)
 
 
+def _literal(text: str) -> str:
+    """Return a SCAN pattern that matches this text alone."""
+    return re.sub(r"[\\*?\[\]]", r"\\\g<0>", text)
+
+
 class KeySpace:
     """The keys under one prefix."""
 
@@ -38,13 +43,34 @@ class KeySpace:
     def sweeper(self, name: str) -> bytes:
         return f"{self.prefix}:sweeper:{_escaped(name)}".encode()
 
+    def definition(self, budget: str) -> str:
+        """Return the key that says what a shared budget's name means."""
+        return self._shared("budget", budget)
+
+    def account(self, budget: str, value: str | None) -> str:
+        """Return what the keys of a budget's counters begin with, for one value of its label."""
+        return self._shared("budget", budget, value or "")
+
+    def record(self, run_id: str) -> bytes:
+        """Return the key of what a run has posted to shared counters on a cluster."""
+        return self._shared("posted", run_id).encode()
+
+    def counters_pattern(self, budget: str | None) -> str:
+        start = self._shared("budget") if budget is None else self.definition(budget)
+        return _literal(start) + ":*[0-9]"
+
+    def _shared(self, kind: str, *parts: str) -> str:
+        """The prefix is the hash tag, so that all its counters are in one slot."""
+        escaped = (_escaped(part).replace(":", "%3A") for part in parts)
+        return ":".join([self.prefix, kind, f"{{{self.prefix}}}", *escaped])
+
     def of(self, run_id: str) -> tuple[bytes, ...]:
         tag = _escaped(run_id)
         return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
 
     def pattern(self, part: str) -> str:
         """Return a SCAN pattern for one key of every run."""
-        return re.sub(r"[\\*?\[\]]", r"\\\g<0>", self.prefix) + ":{*}:" + part
+        return _literal(self.prefix) + ":{*}:" + part
 
     @staticmethod
     def run_id(key: bytes) -> str:

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from guard._errors import GuardError, LaneStopped, RunNotFound, RunStopped, TurnBusy, TurnDone
 from guard._models.records import Event
+from guard._store import counters
 from guard._store import state as stored
 from guard._store.scripts import script
 
@@ -51,6 +52,7 @@ class Request[T]:
     """The unguarded turn that makes the call, whose number and fate are known only once Redis is back."""
     acknowledge: Callable[[], list[Any]] | None = None
     """Call it once Redis has counted the request's spending. It returns the expenses that are news."""
+    _changes: dict[str, object] = {}
     reply: Reply | None = None
     """The latest reply, even if the caller could not be told it."""
 
@@ -70,7 +72,13 @@ class Request[T]:
 
     def rewrite(self, name: str, **changes: object) -> None:
         """Make this a call of another script, or with other fields."""
-        self.script, self.body = script(name), to_json(self.fields | changes)
+        self.script = script(name)
+        self.amend(**changes)
+
+    def amend(self, **changes: object) -> None:
+        """Send other fields from now on. `fields` stay as the caller gave them."""
+        self._changes = {**self._changes, **changes}
+        self.body = to_json(self.fields | self._changes)
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:
         head = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
@@ -100,6 +108,10 @@ class Request[T]:
             case "done":
                 facts = reply.get("checkpoint"), "finished" in reply, reply["handed_off"], "paused" in reply
                 raise TurnDone(self.run_id, self.lane, reply["number"], *facts)
+            case "budget_spent":
+                raise counters.refusal(reply["spent"])
+            case "conflict":
+                raise counters.conflict(reply["conflict"])
             case "refused":
                 raise ValueError(reply["message"])
             case status:

@@ -33,7 +33,8 @@ class Script:
 
     def located(self, message: str) -> str:
         """Return an error's message with the file and line in place of the bundle's line."""
-        return _BUNDLE_LINE.sub(lambda line: self.origins[int(line[1]) - 1], message)
+        origins = dict(enumerate(self.origins, 1))
+        return _BUNDLE_LINE.sub(lambda line: origins.get(int(line[1]), line[0]), message)
 
 
 @cache

@@ -4,7 +4,9 @@ An older or a newer release may have written the run. A field that it lacks read
 old behaviour, as in lua/lib/records/state.lua, and a field that is unknown here is passed over.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, get_args
@@ -14,6 +16,7 @@ from pydantic_core import from_json, to_json
 from guard._models.budgets import BUDGETS, Unit
 from guard._models.policy import Policy, tool_rules
 from guard._models.records import Event, Snapshot, Verdict
+from guard._models.shared import SharedBudget
 from guard._models.usage import NANODOLLARS, nanodollars
 
 Fields = Mapping[str, str]
@@ -50,11 +53,11 @@ def policy_field(name: str, value: Any) -> str:
 
 def continuation_fields(old: Snapshot) -> dict[str, str]:
     """Return what a new run takes over from the one that it continues."""
-    fields = {"continues": old.id}
+    inherited = {"continues": old.id}
     for name, lane in old.lanes.items():
         if lane.checkpoint is not None:
-            fields |= {f"lane:{name}": '{"turn":0}', f"checkpoint:{name}": lane.checkpoint}
-    return fields
+            inherited |= {f"lane:{name}": '{"turn":0}', f"checkpoint:{name}": lane.checkpoint}
+    return inherited
 
 
 def policy(state: Fields) -> Policy:
@@ -66,7 +69,16 @@ def _policy(stored: tuple[str | None, ...]) -> Policy:
     """Build a policy without checks, as another release may allow values that this one does not."""
     values = {name: _loaded(name, text) for name, text in zip(POLICY_FIELDS, stored, strict=True)}
     values["tools"] = tool_rules(values["tools"])
+    values["shared"] = tuple(_shared_budgets(values["shared"]))
     return Policy.model_construct(**values)
+
+
+def _shared_budgets(stored: Iterable[dict[str, Any]]) -> Iterator[SharedBudget]:
+    for budget in stored:
+        with suppress(ValueError):  # such as a period that a later release has added
+            yield SharedBudget(
+                **{it.name: budget[it.name] for it in fields(SharedBudget) if it.name in budget}
+            )
 
 
 def _loaded(name: str, text: str | None) -> Any:

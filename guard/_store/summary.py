@@ -49,6 +49,11 @@ class Summary:
         return "paused_at_ms" in self._state
 
     @property
+    def waiting_for(self) -> str | None:
+        causes = from_json(self._state.get("paused_lanes", "{}")).values()
+        return min((cause for cause in causes if isinstance(cause, str)), default=None)
+
+    @property
     def verdict(self) -> Verdict | None:
         return stored.verdict(self._state) if "verdict" in self._state else None
 
@@ -82,6 +87,7 @@ class Summary:
                 "last_seen": self.last_seen,
                 "last_worker": state.get("last_worker", ""),
                 "paused": self.paused,
+                "waiting_for": self.waiting_for,
                 "taken_at": stored.moment(self._now_ms),
                 "verdict": self.verdict,
                 "shadow_verdict": shadow_verdict,

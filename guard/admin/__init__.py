@@ -1,18 +1,18 @@
 """What an operator's tools need beyond `Guard`: the stored keys, the servers, and the fleet's notices."""
 
 from guard._client.run import EXTENDABLE
-from guard._models.budgets import BUDGETS, Budget, Unit
+from guard._models.budgets import BUDGETS, RunBudget, Unit
 from guard._redis.faults import is_refusal, lacks_permission, transient_cause
 from guard._store.summary import Summary
 from guard.admin._notices import channel, watch
 from guard.admin._servers import primaries
-from guard.admin._stored import Evidence, delete, evidence, keys, keys_without_ttl, summaries
+from guard.admin._stored import Evidence, delete, evidence, keys, keys_without_ttl, spending, summaries
 
 __all__ = [
     "BUDGETS",
     "EXTENDABLE",
-    "Budget",
     "Evidence",
+    "RunBudget",
     "Summary",
     "Unit",
     "channel",
@@ -23,6 +23,7 @@ __all__ = [
     "keys_without_ttl",
     "lacks_permission",
     "primaries",
+    "spending",
     "summaries",
     "transient_cause",
     "watch",

@@ -6,10 +6,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from guard._client import listing
+from guard._client import listing, shared
 from guard._client.blocking import Guard, Run, drain
 from guard._client.dispatcher import Dispatcher
 from guard._completion import complete
+from guard._models.shared import BudgetStatus
 from guard._redis.connections import Command
 from guard._redis.transport import TimedCall
 from guard._store.keys import PARTS
@@ -61,9 +62,14 @@ def summaries(
     return drain(listing.summaries(guard._dispatcher, checked_labels(labels), on_error))
 
 
+def spending(guard: Guard, name: str | None = None) -> Iterator[BudgetStatus]:
+    """Yield the counters of a shared budget, or of all, in every period that is still kept."""
+    return drain(shared.statuses(guard._dispatcher, name, past=True))
+
+
 def keys_without_ttl(guard: Guard) -> Iterator[str]:
     """The keys under the guard's prefix that would never expire."""
-    for node, page in drain(listing.pages(guard._dispatcher, "*")):
+    for node, page in drain(listing.pages(guard._dispatcher, guard._dispatcher.keys.pattern("*"))):
         read = partial(TimedCall.exchange, node=node, commands=[("PTTL", key) for key in page])
         ttls = complete(guard._dispatcher.transport.retrying(read))
         yield from (key.decode(errors="replace") for key, ms in zip(page, ttls, strict=True) if ms == -1)

@@ -71,6 +71,11 @@ def happening(event: Event) -> str:
         return pairs(details)
     if event.kind == EventKind.REPUBLISHED:
         return f"its message was lost, or is late (x{details['count']})"
+    if event.reason == Reason.SHARED_BUDGET_SPENT and event.kind == EventKind.PAUSED:
+        return f"waits for {details['budget']}"
+    if "unit" in details:
+        counter = " ".join(filter(None, (details["budget"], details.get("value"))))
+        return f"{counter}: {details['unit']} at {details['percent']}%"
     if "percent" in details:
         return f"{event.reason} at {details['percent']}%"
     if "budget" in details:

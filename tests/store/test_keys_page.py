@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from guard import Guard, LaneStopped, Policy, ToolRule, Usage, queues
+from guard import BudgetSpent, Guard, LaneStopped, Policy, SharedBudget, ToolRule, Usage, queues
 from tests.support.deployments import Replicated
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump
@@ -49,6 +49,10 @@ def write_everything(guard, look):
     with pytest.raises(LaneStopped):
         play(driven, [failure()] * 3, "sub")
     look(driven)
+    sharing = guard.start("sharing", Policy(shared=[SharedBudget(max_tokens=1)]))
+    with pytest.raises(BudgetSpent):
+        sharing.begin(reserve=Usage(2))
+    look(sharing)
     look(guard.start("shadow", Policy(max_turns=1, shadow=True)).begin().next())
 
 
@@ -57,7 +61,7 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
 
     def look(_):
         for key, content in dump(client).items():
-            if key == "guard:index":
+            if not key.startswith("guard:{"):
                 continue
             part = key.rpartition(":")[2]
             keys.add(f"`{part}` ({client.type(key).replace('zset', 'sorted set')})")
@@ -84,8 +88,8 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
     ):
         write_everything(guard, look)
 
-    # The mark lasts only until the replica answers; the tests of replicas see it.
-    assert state | {"verdict_unconfirmed"} == {
+    # The mark lasts only until the replica answers; the tests of replicas see it. Only clusters owe.
+    assert state | {"verdict_unconfirmed", "owed", "owed_entries"} == {
         name.removeprefix("shadow_") for name in documented(r"field \| meaning")
     } - {"verdict_..."}
     assert lanes == documented("name")

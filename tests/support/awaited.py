@@ -2,7 +2,7 @@
 
 import inspect
 
-from guard import AsyncRun, AsyncTurn, GuardUnavailable
+from guard import AsyncBudget, AsyncRun, AsyncTurn, GuardUnavailable
 
 
 class Awaited:
@@ -27,7 +27,11 @@ class Awaited:
         except GuardUnavailable as error:
             error.retry = self._blocking(error.retry)
             raise
-        return Awaited(result, self._runner) if isinstance(result, AsyncRun | AsyncTurn) else result
+        return (
+            Awaited(result, self._runner)
+            if isinstance(result, AsyncRun | AsyncTurn | AsyncBudget)
+            else result
+        )
 
 
 async def _collect(items):

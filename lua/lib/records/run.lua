@@ -29,14 +29,16 @@ end
 
 local function save_lane(run)
   local lane = run.lane
-  if lane.turn > 0 or lane.advice or lane.task then run.state['lane:' .. run.request.lane] = cjson.encode(lane) end
+  if lane.turn > 0 or lane.advice or lane.task or lane.waiting then
+    run.state['lane:' .. run.request.lane] = cjson.encode(lane)
+  end
 end
 
 -- Returns the run, whether it exists or not; or else nil and the reply, if its format is newer than ours.
 local function open()
   local request = requests.read()
-  local format, epoch, verdict, lane, checkpoint = unpack(redis.call('HMGET', keys.state,
-    'format', 'epoch', 'verdict', 'lane:' .. request.lane, 'checkpoint:' .. request.lane))
+  local format, epoch, verdict, plan_text, lane, checkpoint = unpack(redis.call('HMGET', keys.state,
+    'format', 'epoch', 'verdict', 'plan', 'lane:' .. request.lane, 'checkpoint:' .. request.lane))
   local version = format and (tonumber(format) or math.huge)
   if version and version > FORMAT then return nil, cjson.encode({ status = 'newer_format', format = format }) end
 
@@ -50,6 +52,7 @@ local function open()
     elapsed_ms = clock.elapsed(state, now),
     state = state,
     budgets = budgets_in_play(request, state),
+    plan_text = plan_text, -- false unless it has shared budgets
     -- The request's lane.
     lane = decode_lane(lane),
     checkpoint = checkpoint,
@@ -86,8 +89,12 @@ end
 -- How long the run's keys have left, as of its last sign of life.
 local function time_to_live(run)
   local state = run.state
-  local ttl_ms = state.paused_at_ms and math.max(state.ttl_ms, PAUSED_TTL_MS) or state.ttl_ms
-  return math.max(1, (state.last_seen_ms or run.now) + ttl_ms - run.now)
+  local last_seen_ms = state.last_seen_ms or run.now
+  local expires_ms = last_seen_ms + state.ttl_ms
+  if state.paused_at_ms then
+    expires_ms = math.max(expires_ms, last_seen_ms + PAUSED_TTL_MS, (state.keep_until_ms or 0) + state.ttl_ms)
+  end
+  return math.max(1, expires_ms - run.now)
 end
 
 local function renew_keys(run)
@@ -106,7 +113,7 @@ end
 local function save(run)
   local state, task = run.state, run.lane.task
   -- A sweep is no sign of life, or it would keep an abandoned run for ever.
-  if run.verdict or not run.request.is_sweep then
+  if not run.request.is_sweep or rawget(state, 'verdict') then
     state.last_seen_ms, state.last_worker = run.now, run.request.worker
     if task and task.heard_at_ms and run.named_lane then task.heard_at_ms = run.now end
   end
@@ -116,13 +123,15 @@ local function save(run)
 end
 
 -- Makes the call's writes, if it has any, and returns its reply, which is `ok` unless one is given.
+-- A rule that sets `run.instead` calls all that off: nothing is written, and that is the reply.
 local function commit(run, reply)
-  reply = reply or { status = 'ok' }
+  reply = run.instead or reply or { status = 'ok' }
   reply.duplicates = run.duplicates
   if #run.events > 0 or run.request.wants_labels then reply.labels = states.text(run.state, 'labels') or '{}' end
   turns.save(run)
-  if next(run.state) or writes.any() then save(run) end
-  if #run.events > 0 then
+  if not run.instead and (next(run.state) or writes.any()) then save(run) end
+  if run.plan_text and run.request.sharded then require('records.journal').attach(run, reply, time_to_live(run)) end
+  if #run.events > 0 and not run.instead then
     reply.events = run.events
     require('records.events').publish(run, reply.labels)
   end

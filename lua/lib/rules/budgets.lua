@@ -34,9 +34,11 @@ local function require_room(run, reserve)
   end
 end
 
--- Stops a run that has a limit in dollars, if it has been charged tokens without a price.
+-- Stops a run that has a limit in dollars, its own or a shared one, if it has been charged tokens without a price.
 local function require_price(run, charged)
-  if charged.unpriced and run.state.max_cost_nanodollars then verdict.stop(run, 'failed', 'unpriced') end
+  if charged.unpriced and (run.state.max_cost_nanodollars or charged.needs_price) then
+    verdict.stop(run, 'failed', 'unpriced')
+  end
 end
 
 -- Whether the turn that is beginning is the last that the budgets allow. It is also if what is left would not pay

@@ -1,4 +1,4 @@
--- The run's clock stands while any lane waits for a person.
+-- The run's clock stands while any lane waits for a person, or for a shared budget.
 local events = require('records.events')
 local states = require('records.state')
 
@@ -6,13 +6,16 @@ local function waiting_lanes(run)
   return cjson.decode(states.text(run.state, 'paused_lanes') or '{}')
 end
 
-local function pause(run)
+-- `budget` names the one that the lane waits for, if it does. Returns whether that is news.
+local function pause(run, budget)
   local lanes = waiting_lanes(run)
-  if lanes[run.request.lane] then return end
-  lanes[run.request.lane] = true
+  local cause = lanes[run.request.lane]
+  if cause and (not budget or cause == budget) then return false end
+  lanes[run.request.lane] = budget or true
   run.state.paused_lanes = cjson.encode(lanes)
   run.state.paused_at_ms = run.state.paused_at_ms or run.now
-  events.record(run, 'paused')
+  events.record(run, 'paused', budget and 'shared_budget_spent', budget and { budget = budget })
+  return true
 end
 
 local function restart_clock(run)
@@ -20,6 +23,7 @@ local function restart_clock(run)
   if not state.paused_at_ms then return end
   states.add(state, 'paused_ms', math.max(0, run.now - state.paused_at_ms))
   state.paused_at_ms, state.paused_lanes = false, false
+  if state.keep_until_ms then state.keep_until_ms = false end
 end
 
 local function resume(run)

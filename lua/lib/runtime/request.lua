@@ -1,6 +1,7 @@
 -- The caller's request is one JSON object, which the client has validated. An absent field is nil.
 -- Besides what its script lists, each has: lane, worker, epoch?, whole_run? (the caller named no lane),
--- wants_labels? (the reply is to have the run's labels).
+-- wants_labels? (the reply is to have the run's labels), and on a cluster sharded, posted? and answer? (see
+-- turns/sharing.lua).
 
 local function read()
   return cjson.decode(ARGV[1])

@@ -5,6 +5,28 @@ local states = require('records.state')
 local turns = require('records.turns')
 local verdict = require('rules.verdict')
 
+-- Returns the refusal, if a shared budget has no room for a new attempt.
+local function reply_without_share(run, turn)
+  local request = run.request
+  local may_assume = #turn.attempts == 0 and not (request.reserve or run.lane.waiting)
+  local answer = require('turns.sharing').ask_for_room(run, request.reserve, request.hold_ms, may_assume)
+  return answer.spent and require('turns.waiting').begin(run, answer.spent, request.reserve)
+    or answer.wait_ms and replies.busy(turn, answer.wait_ms)
+end
+
+-- On a cluster, a first attempt that was admitted on trust stands only once the shared counters have agreed.
+local function reply_to_resend(run, turn, attempt)
+  local is_on_trust = #turn.attempts == 1 and not (attempt.totals or turn.winner or turn.notes.reserved)
+  if run.plan_text and run.request.sharded and is_on_trust then
+    local spent = require('turns.sharing').ask_for_room(run, nil, nil, true).spent
+    if spent then
+      require('turns.waiting').retract(run, turn)
+      return require('turns.waiting').begin(run, spent)
+    end
+  end
+  return replies.admitted(turn, attempt)
+end
+
 -- Returns the reply, if the request gets no new attempt: it is a resend, or the turn has ended or is leased.
 local function reply_without_attempt(run, turn)
   if #turn.attempts == 0 then return nil end
@@ -12,7 +34,7 @@ local function reply_without_attempt(run, turn)
   if not (resent or turn.winner or leased_ms > 0) then return nil end
   budgets.enforce(run)
   return verdict.reply(run)
-    or resent and replies.admitted(turn, resent)
+    or resent and reply_to_resend(run, turn, resent)
     or turn.winner and replies.done(run, turn)
     or replies.busy(turn, leased_ms)
 end
@@ -24,7 +46,7 @@ local function reply_without_room(run, turn)
   budgets.require_room(run, reserve)
   if run.verdict then return verdict.reply(run) end
   local wait_ms = reserve and require('turns.holds').wait_for_room(run, reserve)
-  return wait_ms and replies.busy(turn, wait_ms)
+  return wait_ms and replies.busy(turn, wait_ms) or run.plan_text and reply_without_share(run, turn)
 end
 
 local function count_turn(run, turn)
@@ -33,7 +55,6 @@ local function count_turn(run, turn)
   if turn.number > lane.turn then lane.turn = turn.number end
   if lane.finished then lane.finished = nil end
   if lane.warnings then turn.notes.warnings_seen = lane.warnings_fired end
-  if run.state.paused_at_ms then require('rules.pauses').resume_lane(run) end
 end
 
 -- A last turn keeps what the previous one spent, so that its later attempts are told the same.
@@ -49,6 +70,8 @@ local function begin_attempt(run, turn)
   local attempt = turns.add_attempt(turn, request.id)
   turn.changed = true
   if attempt.number == 1 then count_turn(run, turn) else notes.lease = nil end
+  if run.state.paused_at_ms and (attempt.number == 1 or lane.waiting) then require('rules.pauses').resume_lane(run) end
+  if lane.waiting then lane.waiting = nil end
   budgets.warn(run)
   if attempt.number == 1 and run.lane.advice then notes.advice = require('rules.advice').deliver(run) end
   note_if_last(run, turn, attempt)

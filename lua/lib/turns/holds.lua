@@ -65,24 +65,44 @@ local function take(run, turn, reserve, hold_ms)
   add(run, turn, reserve, run.now + hold_ms)
 end
 
+-- Returns how long to wait, if others have taken the room since the hold lapsed.
+local function take_again(run, turn, reserved, hold_ms)
+  local wait_ms = wait_for_room(run, reserved) -- which drops the lapsed hold
+  if not wait_ms and run.plan_text and next(require('turns.sharing').ask_for_room(run, reserved, hold_ms)) then
+    wait_ms = LOOK_AGAIN_MS
+  end
+  if not wait_ms then add(run, turn, reserved, run.now + hold_ms) end
+  return wait_ms
+end
+
+-- With no `until_ms`, the hold ends.
+local function replace(run, turn, before, after, until_ms)
+  drop(run, member(run, turn, before))
+  if until_ms then add(run, turn, after, until_ms) end
+  if run.plan_text then
+    local sharing = require('turns.sharing')
+    sharing.move_hold(run, before, nil)
+    if until_ms then sharing.move_hold(run, after, until_ms) end
+  end
+end
+
 -- Cuts the attempt's hold by what its report has charged. `hold_ms` gives it a new term, and 0 ends it.
 -- A hold that has lapsed is taken again for a new term, if there is room.
 local function draw(run, report, hold_ms)
   local turn = report.turn
-  local reserved = turn.notes.reserved[run.request.id]
-  if not reserved then return end
-  local hold = member(run, turn, reserved)
-  for unit, amount in pairs(weights.of(report.charged, run.state)) do
-    reserved[unit] = math.max(0, reserved[unit] - amount)
+  local before = turn.notes.reserved[run.request.id]
+  if not before then return end
+  local after = weights.of(report.charged, run.state)
+  for unit, drawn in pairs(after) do
+    after[unit] = math.max(0, before[unit] - drawn)
   end
-  local until_ms = tonumber(redis.call('ZSCORE', keys.holds, hold))
+  turn.notes.reserved[run.request.id] = after
+  local until_ms = tonumber(redis.call('ZSCORE', keys.holds, member(run, turn, before)))
   local is_live = until_ms and until_ms > run.now
   if not is_live and hold_ms and hold_ms > 0 then
-    report.crowded_out_ms = wait_for_room(run, reserved) -- which drops the lapsed hold
-    if not report.crowded_out_ms then add(run, turn, reserved, run.now + hold_ms) end
+    report.crowded_out_ms = take_again(run, turn, after, hold_ms)
   elseif until_ms then
-    drop(run, hold)
-    if is_live and hold_ms ~= 0 then add(run, turn, reserved, hold_ms and run.now + hold_ms or until_ms) end
+    replace(run, turn, before, after, is_live and hold_ms ~= 0 and (hold_ms and run.now + hold_ms or until_ms) or nil)
   end
 end
 

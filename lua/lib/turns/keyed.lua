@@ -18,7 +18,8 @@ local function charge(run, charged)
           charged[counter] = (charged[counter] or 0) + item[counter]
         end
       end
-      charged.unpriced = charged.unpriced or item.unpriced
+      charged.unpriced, charged.keyed = charged.unpriced or item.unpriced, charged.keyed or {}
+      table.insert(charged.keyed, item)
     elseif owner ~= item.id then
       run.duplicates = run.duplicates or {}
       table.insert(run.duplicates, item.id)

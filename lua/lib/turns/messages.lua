@@ -1,10 +1,11 @@
 -- Decides when the lane of a task needs a message: when it is woken, and when it has been silent for too long.
 local events = require('records.events')
 local leases = require('turns.leases')
+local states = require('records.state')
 local tasks = require('records.tasks')
 local turns = require('records.turns')
 
-local LONGEST_WAIT_MS = 3600 * 1000
+local LONGEST_WAIT_MS, LOOK_FOR_ROOM_MS = 3600 * 1000, 30000
 
 local function latest_turn(run)
   return turns.open(run, math.max(1, run.lane.turn))
@@ -72,12 +73,25 @@ local function republish(run)
   return message
 end
 
+-- Whether the shared budgets would now admit the turn that they last refused.
+local function has_room(run)
+  if run.has_room == nil then
+    local reserve = states.text(run.state, 'waiting_reserve')
+    run.has_room = not require('turns.sharing').ask_for_room(run, reserve and cjson.decode(reserve) or nil).spent
+  end
+  return run.has_room
+end
+
 -- Returns the lane's message if it needs one and is of a task that the sweeper `can_publish`, and then when to look
 -- at the lane again. That is never later than `resend_ms`, as a turn may begin and be lost in the meantime.
 local function review(run, can_publish)
   local task = run.lane.task
-  if not (task and task.resend_ms) or task.parked then return nil, nil end
+  if not (task and task.resend_ms) or task.parked == 'pause' then return nil, nil end
   if run.lane.finished then return nil, nil end -- by a worker of a release that knows no tasks
+  if task.parked then
+    if not has_room(run) then return nil, run.now + math.min(task.resend_ms, LOOK_FOR_ROOM_MS) end
+    wake(run)
+  end
   local message = can_publish[task.name] and due_at(run) <= run.now and republish(run) or nil
   return message, math.max(run.now + 1, math.min(due_at(run), run.now + task.resend_ms))
 end

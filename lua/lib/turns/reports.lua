@@ -1,7 +1,7 @@
 -- A report is a call by one attempt of a turn. It carries the attempt's spending as running totals, so only what
 -- is above the last report is charged, however often and in whatever order reports arrive.
 -- In: id, serial, number, copy?, a total for each counter that is not zero, unpriced? (tokens without a price),
--- keyed? (charges, each with a key, an id and its amounts).
+-- keyed? (charges, each with a key, an id and its amounts), model? and models? (whose spending it is).
 local budgets = require('rules.budgets')
 local keys = require('runtime.keys')
 local no_progress = require('rules.no_progress')
@@ -37,8 +37,9 @@ local function charge_excess(run, spent)
     end
   end
   if charged.tokens then charged.unpriced = request.unpriced end
-  if request.keyed then require('turns.keyed').charge(run, charged) end
+  if request.keyed and request.keyed[1] then require('turns.keyed').charge(run, charged) end
   if run.format > 1 and next(charged) then add_to_lane(run, charged) end
+  if run.plan_text then require('turns.sharing').charge(run, charged) end
   return charged
 end
 

@@ -1,0 +1,112 @@
+-- The rules of the budgets that runs share. They know a run only by its plan, so they can run on the counters' shard.
+local counters = require('records.counters')
+local writes = require('runtime.writes')
+
+local UNITS = { 'cost', 'tokens', 'runs' }
+local LOOK_AGAIN_MS = 1000 -- most holds end long before they lapse
+
+local function open_all(plan, periods, now)
+  local all = {}
+  for i = 1, #plan do
+    all[i] = counters.open(plan[i], periods[i], now)
+  end
+  return all
+end
+
+local function describe(counter, unit)
+  return {
+    budget = counter.budget.name, value = counter.budget.value, unit = unit,
+    spent = counter.spent[unit], limit = counters.limit(counter, unit), resets_at_ms = counter.period.ends,
+  }
+end
+
+-- Each line is crossed once for a period, a unit and a limit. Its mark has the id of the call that crossed it, so
+-- that a resend to the counters' shard is told again.
+local function cross(counter, unit, reason, call)
+  local mark = table.concat({ reason, unit, counters.limit(counter, unit) }, ':')
+  local crossed_by = writes.read(counter.key, mark)
+  if crossed_by and (crossed_by ~= call.id or counter.changes and counter.changes[mark]) then return end
+  counters.changes(counter)[mark] = call.id or '1'
+  local warning = describe(counter, unit)
+  warning.reason = reason
+  table.insert(call.warnings, warning)
+end
+
+local function warn(counter, call)
+  for i = 1, #UNITS do
+    local limit = counters.limit(counter, UNITS[i])
+    if limit then
+      local share = limit == '0' and 1 or counter.spent[UNITS[i]] / limit
+      if call.warn_at and share >= call.warn_at then cross(counter, UNITS[i], 'shared_budget', call) end
+      if share >= 1 then cross(counter, UNITS[i], 'shared_budget_spent', call) end
+    end
+  end
+end
+
+-- Applies an entry: a run's `spend` in its `periods`, or a change to a `hold`. `call` has the time, the run's
+-- `warn_at`, and a list for the warnings that are due.
+local function post(plan, entry, call)
+  for i = 1, #plan do
+    if entry.hold then
+      require('records.shared_holds').put(plan[i], entry.hold)
+    else
+      local counter = counters.open(plan[i], entry.periods[i], call.now)
+      if entry.spend then counters.add(counter, entry.spend) end
+      warn(counter, call)
+    end
+  end
+end
+
+-- A limit of N allows N, so a turn needs at least 1 of each unit, and a start needs a run too.
+local function find_spent(all, question)
+  for _, counter in ipairs(all) do
+    for i = 1, question.starts and #UNITS or #UNITS - 1 do
+      local unit = UNITS[i]
+      local limit, needed = counters.limit(counter, unit), question.reserve and question.reserve[unit] or 1
+      if limit and counter.spent[unit] + math.max(1, needed) > tonumber(limit) then return describe(counter, unit) end
+    end
+  end
+end
+
+local function is_crowded_out(all, hold, now)
+  local holds = require('records.shared_holds')
+  for _, counter in ipairs(all) do
+    holds.drop_lapsed(counter.budget, now)
+    if holds.includes(counter.budget, hold) then return false end -- a resend
+    for _, unit in ipairs({ 'cost', 'tokens' }) do
+      local limit = hold[unit] > 0 and counters.limit(counter, unit)
+      if limit and counter.spent[unit] + holds.held(counter.budget, unit) + hold[unit] > tonumber(limit) then
+        return true
+      end
+    end
+  end
+end
+
+local function find_conflict(plan)
+  for _, budget in ipairs(plan) do
+    local meaning = redis.call('HGET', budget.definition, 'meaning')
+    if meaning and meaning ~= budget.meaning then return { budget = budget.name, meaning = meaning } end
+  end
+end
+
+-- Answers whether a run may start, or a turn begin, with the `conflict`, the budget that is `spent`, or how long to
+-- wait for other holds. If it may, the run is counted or the hold taken. In `shadow` mode it always may.
+local function answer(plan, periods, question, call)
+  local conflict = question.starts and find_conflict(plan)
+  if conflict then return { conflict = conflict } end
+  local all = open_all(plan, periods, call.now)
+  local spent = not question.shadow and find_spent(all, question)
+  if spent then return { spent = spent } end
+  if question.hold then
+    if is_crowded_out(all, question.hold, call.now) and not question.shadow then return { wait_ms = LOOK_AGAIN_MS } end
+    post(plan, { hold = question.hold }, call)
+  elseif question.starts then
+    for _, counter in ipairs(all) do
+      counters.add_run(counter)
+      warn(counter, call)
+    end
+  end
+  return {}
+end
+
+return { post = post, answer = answer }
