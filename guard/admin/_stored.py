@@ -9,6 +9,7 @@ from typing import Any
 from guard._client import listing, shared
 from guard._client.blocking import Guard, Run, drain
 from guard._client.dispatcher import Dispatcher
+from guard._client.index import Entry
 from guard._completion import complete
 from guard._models.shared import BudgetStatus
 from guard._redis.connections import Command
@@ -52,7 +53,11 @@ def keys(run: Run) -> dict[str, timedelta | None]:
 
 def delete(run: Run) -> None:
     """Remove the run. Its workers get `RunNotFound`, and its id can be started anew."""
-    _send(run._dispatcher, run._keys[0], ("DEL", *run._keys))
+    dispatcher, state = run._dispatcher, run._keys[0]
+    epoch = _send(dispatcher, state, ("HGET", state, "epoch"))
+    _send(dispatcher, state, ("DEL", *run._keys))
+    if epoch:
+        complete(dispatcher.index.remove(Entry(epoch.decode(), run.id)))
 
 
 def summaries(
