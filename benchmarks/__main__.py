@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import command, fingerprints, turn, wide
+from benchmarks import command, fingerprints, shared, turn, wide
 from benchmarks.timing import Rows, show
 from tests.support.servers import RedisServer
 
@@ -20,6 +20,9 @@ def main(wanted: list[str]) -> None:
         parts: dict[str, Callable[[], Rows]] = {
             "turn": lambda: chain(
                 turn.against_a_peer(url), turn.blocking(url), turn.contention(url), turn.memory(url)
+            ),
+            "shared": lambda: chain(
+                shared.against_a_peer(url), shared.one_hot_counter(url, directory / "shards")
             ),
             "pricing": lambda: turn.pricing(url),
             "celery": lambda: import_module("benchmarks.celery_turn").chains(directory / "celery"),

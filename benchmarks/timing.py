@@ -1,9 +1,11 @@
 """Interleaved timing, so that a machine's changing speed cancels out of the ratios."""
 
+import asyncio
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from itertools import count
+from typing import Any
 from uuid import uuid4
 
 from guard import Guard, Policy, Run, ToolResult, Turn, Usage
@@ -43,6 +45,14 @@ def repeated(call: Callable[[], object]) -> Work:
             call()
 
     return work
+
+
+def awaited(runner: asyncio.Runner, call: Callable[[], Any]) -> Work:
+    async def work(times: int) -> None:
+        for _ in range(times):
+            await call()
+
+    return lambda times: runner.run(work(times))
 
 
 def endless(**fields: object) -> Policy:

@@ -4,7 +4,7 @@ import asyncio
 import multiprocessing
 import statistics
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -14,7 +14,7 @@ import redis
 import redis.asyncio
 from pydantic_ai_harness.spend_limits import RedisSpendStore, SpendEntry
 
-from benchmarks.timing import Rows, Times, Work, endless, new_run, repeated, results, turns
+from benchmarks.timing import Rows, Times, Work, awaited, endless, new_run, repeated, results, turns
 from guard import AsyncGuard, Guard, Usage, admin
 
 
@@ -33,14 +33,8 @@ def against_a_peer(url: str) -> Rows:
             spent = {"usd": Decimal("0.01"), "tokens": 1200, "requests": 1, "unpriced": 0}
             await peer.add_many([SpendEntry(key="run", ttl=timedelta(days=1), token=uuid4().hex, **spent)])
 
-        def awaited(call: Callable[[], Awaitable[object]]) -> Work:
-            async def work(times: int) -> None:
-                for _ in range(times):
-                    await call()
-
-            return lambda times: runner.run(work(times))
-
-        times = Times({"turn": awaited(ours), "peer": awaited(theirs), "ping": awaited(client.ping)}, 200)
+        calls: dict[str, Callable[[], Any]] = {"turn": ours, "peer": theirs, "ping": client.ping}
+        times = Times({name: awaited(runner, call) for name, call in calls.items()}, 200)
         runner.run(client.aclose())
     yield "asyncio: our speed, over RedisSpendStore's", f"{times.ratio('peer', 'turn'):.2f}x"
     for name in ("turn", "peer"):
