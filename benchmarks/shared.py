@@ -13,7 +13,7 @@ import redis
 import redis.asyncio
 from pydantic_ai_harness.spend_limits import RedisSpendStore, SpendEntry
 
-from benchmarks.timing import Rows, Times, Work, awaited, endless, results, turns
+from benchmarks.timing import Rows, Times, Work, awaited, endless, results, script_microseconds, turns
 from guard import AsyncGuard, Guard, SharedBudget, Usage
 from tests.support.deployments import Cluster
 
@@ -89,7 +89,8 @@ def one_hot_counter(url: str, directory: Path) -> Rows:
             counters_shard = cluster.owner("guard")  # the prefix is the counters' hash tag
             elsewhere = next(id for id in map(str, range(100)) if cluster.owner(id) is not counters_shard)
             step = turns(guard.start(elsewhere, endless(shared=THREE[-1:])).begin(), cost=0.01)
-            counters_shard.ask("CONFIG RESETSTAT")
-            step(2000)
-            microseconds = counters_shard.ask("INFO", "commandstats")["cmdstat_evalsha"]["usec_per_call"]
+            with counters_shard.client() as client:
+                client.config_resetstat()
+                step(2000)
+                microseconds = script_microseconds(client)
     yield "  the counters' shard's own time", f"{microseconds:.0f} µs a turn"

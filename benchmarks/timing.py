@@ -8,6 +8,8 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
+import redis
+
 from guard import Guard, Policy, Run, ToolResult, Turn, Usage
 
 Work = Callable[[int], object]
@@ -53,6 +55,12 @@ def awaited(runner: asyncio.Runner, call: Callable[[], Any]) -> Work:
             await call()
 
     return lambda times: runner.run(work(times))
+
+
+def script_microseconds(client: redis.Redis) -> float:
+    """Redis's own time for a script, since its statistics were reset."""
+    commands: Any = client.info("commandstats")
+    return float(commands["cmdstat_evalsha"]["usec_per_call"])
 
 
 def endless(**fields: object) -> Policy:

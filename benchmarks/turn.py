@@ -14,7 +14,18 @@ import redis
 import redis.asyncio
 from pydantic_ai_harness.spend_limits import RedisSpendStore, SpendEntry
 
-from benchmarks.timing import Rows, Times, Work, awaited, endless, new_run, repeated, results, turns
+from benchmarks.timing import (
+    Rows,
+    Times,
+    Work,
+    awaited,
+    endless,
+    new_run,
+    repeated,
+    results,
+    script_microseconds,
+    turns,
+)
 from guard import AsyncGuard, Guard, Usage, admin
 
 
@@ -97,13 +108,8 @@ def _inside(client: redis.Redis, work: Work) -> tuple[float, float]:
     ping = Times({"ping": repeated(client.ping)}, 200, 1).microseconds("ping")
     client.config_resetstat()
     work(200)
-    microseconds = _script_microseconds(client)
+    microseconds = script_microseconds(client)
     return microseconds / ping, microseconds
-
-
-def _script_microseconds(client: redis.Redis) -> float:
-    commands: Any = client.info("commandstats")
-    return float(commands["cmdstat_evalsha"]["usec_per_call"])
 
 
 def _contend(url: str, is_guard: bool, start_line: Any, reports: Any) -> None:
@@ -151,7 +157,7 @@ def contention(url: str) -> Rows:
             f"  {name}",
             f"{len(seconds) / 3:,.0f} a second, p99 {1e3 * statistics.quantiles(seconds, n=100)[-1]:.1f} ms",
         )
-    yield "  inside Redis, under that load", f"{_script_microseconds(client):.0f} µs a turn"
+    yield "  inside Redis, under that load", f"{script_microseconds(client):.0f} µs a turn"
 
 
 def memory(url: str) -> Rows:
