@@ -79,6 +79,17 @@ def test_a_repeated_attempt_waits_too(guard):
     assert (run.begin(1).attempt, run.snapshot().paused) == (2, False)
 
 
+@pytest.mark.parametrize(("reserve", "still_waits"), [(None, False), (Usage(50), True)])
+def test_a_turn_that_finds_room_ends_the_wait_of_other_lanes(guard, reserve, still_waits):
+    run = start(guard, max_tokens=10)
+    run.charge(Usage(10))
+    refused(run.begin, lane="abandoned", reserve=reserve)
+    refused(run.begin, lane="another", reserve=reserve)
+    guard.budget(NAME, "acme").set(max_tokens=20)
+    run.begin()
+    assert run.snapshot().paused == still_waits
+
+
 def test_max_runs_refuses_only_a_new_start(guard):
     runs = [start(guard, id, max_runs=2) for id in ("a", "a", "b", "b")]
     assert refused(start, guard, "c", max_runs=2).unit == "runs"

@@ -32,15 +32,30 @@ local function resume(run)
   events.record(run, 'resumed')
 end
 
+local function release(run, name)
+  local lanes = waiting_lanes(run)
+  if not lanes[name] then return end
+  lanes[name] = nil
+  if next(lanes) then run.state.paused_lanes = cjson.encode(lanes) else resume(run) end
+end
+
 -- The request's lane waits no longer.
 local function resume_lane(run)
-  local lanes = waiting_lanes(run)
-  if not lanes[run.request.lane] then return end
-  lanes[run.request.lane] = nil
-  if next(lanes) then run.state.paused_lanes = cjson.encode(lanes) else resume(run) end
+  release(run, run.request.lane)
+end
+
+-- A turn has found room, so other lanes wait for a budget no longer: a refused sub-agent may never ask again.
+-- A reserve may need more room than this turn did, and a task's lane is the sweep's to wake.
+local function end_budget_waits(run)
+  if states.text(run.state, 'waiting_reserve') then return end
+  for name, cause in pairs(waiting_lanes(run)) do
+    if cause ~= true and not cjson.decode(states.text(run.state, 'lane:' .. name) or '{}').task then
+      release(run, name)
+    end
+  end
 end
 
 return {
   waiting_lanes = waiting_lanes, pause = pause, restart_clock = restart_clock, resume = resume,
-  resume_lane = resume_lane,
+  resume_lane = resume_lane, end_budget_waits = end_budget_waits,
 }

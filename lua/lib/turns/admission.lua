@@ -8,7 +8,7 @@ local verdict = require('rules.verdict')
 -- Returns the refusal, if a shared budget has no room for a new attempt.
 local function reply_without_share(run, turn)
   local request = run.request
-  local may_assume = #turn.attempts == 0 and not (request.reserve or run.lane.waiting)
+  local may_assume = #turn.attempts == 0 and not (request.reserve or run.lane.waiting or run.state.paused_at_ms)
   local answer = require('turns.sharing').ask_for_room(run, request.reserve, request.hold_ms, may_assume)
   return answer.spent and require('turns.waiting').begin(run, answer.spent, request.reserve)
     or answer.wait_ms and replies.busy(turn, answer.wait_ms)
@@ -71,6 +71,7 @@ local function begin_attempt(run, turn)
   turn.changed = true
   if attempt.number == 1 then count_turn(run, turn) else notes.lease = nil end
   if run.state.paused_at_ms and (attempt.number == 1 or lane.waiting) then require('rules.pauses').resume_lane(run) end
+  if run.state.paused_at_ms and run.plan_text then require('rules.pauses').end_budget_waits(run) end
   if lane.waiting then lane.waiting = nil end
   budgets.warn(run)
   if attempt.number == 1 and run.lane.advice then notes.advice = require('rules.advice').deliver(run) end
