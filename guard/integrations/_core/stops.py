@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from guard import LaneStopped, RunStopped
+from guard import BudgetSpent, LaneStopped, RunStopped
 from guard.integrations._core.admission import Admission
 
-STOPS = (RunStopped, LaneStopped)
+STOPS = (RunStopped, LaneStopped, BudgetSpent)
 """These errors leave an adapter with `messages` and `output`."""
 
 NOT_RUN = "The agent was stopped before this call had a result."

@@ -58,8 +58,9 @@ class Invocation:
             else:
                 self.admission = await self.driver.before_model(scope, last, read_history(messages))
         except GuardError as error:
-            if isinstance(error, STOPS):  # they were spent all the same
-                await self._charge(last or Admission(error.run_id, scope.new_lane()), earlier)
+            run_id = last.run_id if last else getattr(error, "run_id", scope.run_id)
+            if isinstance(error, STOPS) and run_id:  # they were spent all the same
+                await self._charge(last or Admission(run_id, scope.new_lane()), earlier)
             self.error = error
             raise
         self.is_awaiting_reply = True

@@ -134,6 +134,9 @@ class Agent:
     def step(self, thread=None, prompt=None):
         return self.go([prompt and question(prompt)], thread, interrupt_after=["tools"])[0]
 
+    def resume(self, messages):
+        return self.go([{"messages": messages}])[0]
+
     def approve(self, thread):
         return self.go([Command(resume={"decisions": [{"type": "approve"}]})], thread)[0]
 

@@ -92,6 +92,9 @@ class Agent:
     def step(self, thread=None, prompt=None):
         return self._block(self._run(prompt, thread, stream=True, one_step=True))
 
+    def resume(self, messages):
+        return self._block(self._run(None, messages))
+
     def approve(self, thread):
         return self._block(self._run(None, thread))
 
@@ -102,7 +105,7 @@ class Agent:
 
     async def _input(self, prompt, thread):
         if not isinstance(thread, str):
-            return [*(thread or []), {"role": "user", "content": prompt}]
+            return [*(thread or []), {"role": "user", "content": prompt}] if prompt else thread
         state = await agents.RunState.from_string(self.agent, thread)
         for request in state.get_interruptions():
             state.approve(request)

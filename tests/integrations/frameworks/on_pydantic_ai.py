@@ -150,6 +150,9 @@ class Agent:
 
         return self.drive(work)
 
+    def resume(self, messages):
+        return self.run(None, ModelMessagesTypeAdapter.dump_json(messages))
+
     def approve(self, thread):
         calls = next(m for m in reversed(loaded(thread)) if isinstance(m, ModelResponse)).tool_calls
         approvals = DeferredToolResults(approvals={call.tool_call_id: True for call in calls})

@@ -13,6 +13,7 @@ With `structured`, the final text is given as structured output. An `Agent` has 
     run_together(prompts) -> [Result]                   at the same time, on this one agent
     step(thread=None, prompt=None) -> Result            one model call and its tools, then a stop to resume
     approve(thread) -> Result                           go on after `deploy` has asked for approval
+    resume(messages) -> Result                          go on from the `messages` of a stop
 
 `Result.thread` is picklable, and is all that a new `Agent` in another process needs to go on.
 """
@@ -88,3 +89,7 @@ def stall(seen):
 def playing(*replies):
     """A model that gives these replies in turn, and then answers."""
     return lambda seen: [*replies, Reply()][min(responses(seen), len(replies))]
+
+
+def reading(*paths):
+    return playing(*(Reply([call("read", path)]) for path in paths))

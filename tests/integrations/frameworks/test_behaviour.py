@@ -1,8 +1,6 @@
 """One suite for all the frameworks. tests/integrations/frameworks/script.py says what each harness offers."""
 
 import pickle
-from functools import partial
-from importlib import import_module
 from itertools import count
 
 import pytest
@@ -11,24 +9,10 @@ from celery import Celery
 from guard import Policy, RunNotFound, admin, is_reminder
 from guard.integrations import guarded
 from tests.integrations.frameworks import script
-from tests.integrations.frameworks.script import Reply, call, only, playing, responses, stall
+from tests.integrations.frameworks.script import Reply, call, only, playing, reading, responses, stall
 from tests.support.fleet import Fleet
 from tests.support.servers import wait_until
 from tests.support.turns import stopped
-
-
-@pytest.fixture(params=["langchain_sync", "langchain_async", "pydantic_ai", "openai_agents"])
-def harness(request):
-    return f"tests.integrations.frameworks.on_{request.param}"
-
-
-@pytest.fixture
-def agent(harness, server):
-    return partial(import_module(harness).Agent, server.url)
-
-
-def reading(*paths):
-    return playing(*(Reply([call("read", path)]) for path in paths))
 
 
 def travelled(result):
