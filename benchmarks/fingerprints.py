@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import tracemalloc
 from functools import partial
 
 from pydantic import BaseModel
@@ -66,3 +67,13 @@ def sizes() -> Rows:
     for name, size in (("20 KB", 20_000), ("2 MB", 2_000_000)):
         times = Times({name: repeated(partial(fingerprint, text(size), mask))}, 1, rounds=15)
         yield f"text, {name}, under a mask", f"{times.microseconds(name):,.1f} µs"
+    record = nested(1_000_000)
+    shared = [{"id": n, "record": record} for n in range(1000)]
+    seconds = (
+        Times({"shared": repeated(partial(fingerprint, shared))}, 1, rounds=3).microseconds("shared") / 1e6
+    )
+    tracemalloc.start()
+    fingerprint(shared)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    yield "1,000 rows that share a record of 1 MB", f"{peak / 1e6:.0f} MB at the peak, {seconds:.2f} s"

@@ -4,76 +4,92 @@ Most values go straight to the packer, which is many times quicker than a walk t
 A very large value has a different digest on each route, so the choice of route is part of the stored format.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
-from ormsgpack import packb
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from guard._evidence.canonical import (
-    FOLD_HEIGHT,
+    FOLD_SIZE,
     NO_OMISSIONS,
-    PACK_OPTIONS,
     Omissions,
     canonical_form,
-    canonical_leaf,
-    fields_or_leaf,
+    contents_or_leaf,
+    is_like_json,
+    json_or_text,
 )
+from guard._evidence.packing import HARMLESS_BYTES, MAX_HEIGHT, Route, pack_into, survey
 
-_CONTAINERS = frozenset({dict, list, tuple})
-_PACKED_AS_IS = _CONTAINERS | {str, bytes, int, float, bool, type(None)}
-_MAX_COPIES = 8
-
-_Converter = Callable[[object], object]
+_ATOMS = frozenset({int, float, bool, type(None)})
 
 
 def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
     """Returns 16 hexadecimal digits that identify the value, less its omitted parts."""
-    if omissions is NO_OMISSIONS and (type(value) not in _CONTAINERS or _is_safe_to_pack(value)):
-        try:
-            return _digest(value)
-        except TypeError, UnicodeEncodeError:
-            with suppress(Exception):  # raised for whatever needs the walk, and by users' objects
-                return _digest_with_records(value)
-    return _digest(canonical_form(value, omissions))
+    try:
+        if omissions is NO_OMISSIONS:
+            return _packed_digest(value)
+        return _form_digest(_trimmed(value, omissions), Route.WHOLE)
+    except Exception:  # raised for whatever needs the walk, and by users' objects
+        return _form_digest(canonical_form(value, omissions))
 
 
-def _digest(value: object, convert: _Converter = canonical_leaf) -> str:
+def _form_digest(form: object, route: Route | None = None) -> str:
+    return (
+        _text_digest(form) if isinstance(form, str) else pack_into(xxh3_64(), form, route=route).hexdigest()
+    )
+
+
+def _text_digest(text: str) -> str:
+    return xxh3_64_hexdigest(str.encode(text), seed=1)
+
+
+def _packed_digest(value: object) -> str:
+    """Packs a value as it is, with each record, such as a dataclass or a model, as a dict of its fields."""
     if isinstance(value, str):  # most results are text, which is not worth packing
-        return xxh3_64_hexdigest(str.encode(value), seed=1)
-    return xxh3_64_hexdigest(packb(value, convert, PACK_OPTIONS))
-
-
-def _digest_with_records(value: object) -> str:
-    """Packs a value that holds records, such as dataclasses and models, with each as a dict of its fields."""
+        return _text_digest(value)
     converted: dict[int, object] = {}
 
     def convert(part: object) -> object:
         if id(part) not in converted:
-            converted[id(part)] = fields_or_leaf(part)
+            converted[id(part)] = contents_or_leaf(part)
         return converted[id(part)]
 
-    if not _is_safe_to_pack([value], convert):
+    if (route := survey(value, convert)) is Route.WALK_FIRST:
         raise TypeError("the value is too deep, or shares too many parts, to be packed directly")
-    return _digest(value, convert)
+    return pack_into(xxh3_64(), value, convert, route).hexdigest()
 
 
-def _is_safe_to_pack(root: object, convert: _Converter | None = None) -> bool:
-    """Checks, level by level, that there is no cycle or shared part for the packer to copy over and over."""
-    level: list[Any] = [root]
-    for depth in range(FOLD_HEIGHT - 1):
-        parts: list[Any] = []
-        for container in level:
-            parts += container.values() if type(container) is dict else container
-        if convert:
-            parts = [part if type(part) in _PACKED_AS_IS else convert(part) for part in parts]
-        level = [part for part in parts if type(part) in _CONTAINERS]
-        if not level:
-            return True
-        # Looking for shared parts is slow, and only a deep or a vast level can hide enough of them to matter.
-        if (size := sum(map(len, level))) > (1000 if depth > 3 else 1_000_000):
-            distinct = {id(container): container for container in level}
-            if size > _MAX_COPIES * sum(map(len, distinct.values())):
-                return False
-    return False
+def _trimmed(root: object, omissions: Omissions) -> object:
+    """Copies JSON less its omitted keys, quicker than the walk. It refuses what is large or is not JSON."""
+    keys, parts, characters = omissions.keys, 0, 0
+    if omissions.masks:
+        raise TypeError("a mask needs the walk")
+
+    def trim(value: Any, height: int) -> object:
+        nonlocal parts, characters
+        if type(value) is str and not (is_like_json(value) and type(value := json_or_text(value)) is not str):
+            return value
+        places: Iterable[tuple[Any, Any]]
+        if type(value) is dict:
+            copy: Any = value.copy()
+            for key in keys:
+                copy.pop(key, None)
+            places = copy.items()
+        elif type(value) is list:
+            copy, places = value.copy(), enumerate(value)
+        else:
+            raise TypeError("the value is not JSON")
+        if not height or (parts := parts + len(copy)) >= FOLD_SIZE:
+            raise TypeError("the walk might fold the value")
+        for place, part in places:
+            kind = type(part)
+            if kind is str:
+                if (characters := characters + len(part)) > HARMLESS_BYTES:
+                    raise TypeError("the value may share a long text")
+                if "{" in part or "[" in part:
+                    copy[place] = trim(part, height - 1)
+            elif kind not in _ATOMS:
+                copy[place] = trim(part, height - 1)
+        return copy
+
+    return trim(root, MAX_HEIGHT)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -14,18 +15,21 @@ from types import MappingProxyType, SimpleNamespace
 from uuid import UUID
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, RootModel
+from xxhash import xxh3_64
 
 from guard import ToolResult
-from guard._evidence.canonical import Omissions
+from guard._evidence.canonical import NO_OMISSIONS, Omissions
 from guard._evidence.digests import Rules
 from guard._evidence.fingerprint import fingerprint
+from guard._evidence.packing import Route, pack, pack_into
 
 Colour = Enum("Colour", {"RED": "red"})
 Level = IntEnum("Level", {"LOW": 1})
 Mode = StrEnum("Mode", ["fast"])
+ABSENT = Omissions(frozenset({"absent"}), ())
 Pair = namedtuple("Pair", "left right")
 
 
@@ -140,7 +144,7 @@ def test_packing_records_gives_what_walking_them_gives():
     shared = Model(x=date(2020, 1, 1), extra=Colour.RED)
     for depth in range(34):
         value = nested(depth, Point([shared, shared, OrderedDict(é=None)]))
-        assert fingerprint(value) == fingerprint(value, Omissions(frozenset({"absent"}), ()))
+        assert fingerprint(value) == fingerprint(value, ABSENT)
 
 
 class Opaque:
@@ -180,6 +184,38 @@ def test_a_shared_part_is_not_copied_for_each_use(pair):
     assert peak < 5e6  # its copies take over 20 MB
 
 
+RECORDS = {
+    "one text": lambda last: {"text": "7" + "x" * 200_000 + last},
+    "JSON text": lambda last: json.dumps(["7" + "x" * 200_000 + last]),
+    "many texts": lambda last: {str(n): f"{n}{last}" * 100 for n in range(500)},
+    "many numbers": lambda last: [*range(30_000), last],
+}
+TABLES = {
+    "dicts": lambda record: [{"id": n, "record": record} for n in range(1000)],
+    "dataclasses": lambda record: [Point([n, record]) for n in range(1000)],
+    "by number": lambda record: {n: {"record": record} for n in range(1000)},
+}
+
+
+@pytest.mark.parametrize(
+    ("table", "omissions"),
+    [
+        *((table, NO_OMISSIONS) for table in TABLES),
+        ("dicts", ABSENT),
+        ("dicts", Omissions(frozenset(), (re.compile("^7"),))),
+    ],
+)
+@pytest.mark.parametrize("record", RECORDS)
+def test_rows_that_share_a_record_take_memory_for_one(table, record, omissions):
+    rows, other = (TABLES[table](RECORDS[record](last)) for last in "ab")
+    tracemalloc.start()
+    digest = fingerprint(rows, omissions)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 15e6  # its copies take 90 to 200 MB
+    assert digest != fingerprint(other, omissions)
+
+
 json_values = st.recursive(
     st.none()
     | st.booleans()
@@ -200,3 +236,23 @@ def test_arguments_as_json_text_or_in_another_order_are_the_same_call(arguments)
     ]
     digests = Rules({}, {}).digests([ToolResult("tool", form, None) for form in forms])
     assert len({digest["call"] for digest in digests}) == 1
+
+
+@given(json_values)
+@example([list(range(length)) for length in (15, 16, 65_535, 65_536)])
+@example([dict.fromkeys(map(str, range(length))) for length in (15, 16, 65_536)])
+@example({"é": 1, "z": 2, "\U0001f600": 3, "\uffff": "x" * 300})
+@settings(deadline=None)
+def test_packing_in_pieces_gives_the_same_bytes(value):
+    value = json.loads(json.dumps(value), parse_int=lambda digits: int(digits) % 2**63)
+    assume(not re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)))
+    assert pack_into(xxh3_64(), value, route=Route.IN_PIECES).digest() == xxh3_64(pack(value)).digest()
+
+
+@given(json_values, st.integers(0, 33), st.booleans())
+def test_leaving_a_key_out_gives_what_the_walk_gives(value, depth, as_text):
+    inner = {"at": 1, "kept": value, "log": "[INFO] {"}
+    whole = nested(depth, [inner, " " + json.dumps(inner)])
+    whole = json.dumps(whole) if as_text else whole
+    walked = Omissions(frozenset({"at"}), (re.compile("matches nothing"),))
+    assert fingerprint(whole, walked._replace(masks=())) == fingerprint(whole, walked)
