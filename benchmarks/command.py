@@ -6,19 +6,23 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import Rows
+from benchmarks.timing import Rows, turns
 from guard import Guard
 from tests.cli.scene import populate
 from tests.support.servers import RedisServer
 
 
-def fill(server: RedisServer, runs: int) -> None:
-    """Copies of the tests' small fleet, with all their keys."""
+def fill(server: RedisServer, runs: int, live: int) -> None:
+    """Start the live runs, and add whole copies of the ended ones in the tests' small fleet."""
     with Guard.from_url(server.url) as guard, server.client() as client:
         populate(guard)
-        models = [(run.id, list(client.scan_iter(f"guard:{{{run.id}}}:*"))) for run in guard.runs()]
+        models = [
+            (run.id, list(client.scan_iter(f"guard:{{{run.id}}}:*"))) for run in guard.runs() if run.verdict
+        ]
+        for number in range(live):
+            turns(guard.start(f"live-{number}", labels={"tenant": "acme"}).begin())(3)
         with client.pipeline(transaction=False) as batch:
-            for number in range(runs - len(models)):
+            for number in range(runs - live):
                 id, keys = models[number % len(models)]
                 for key in keys:
                     batch.copy(key, key.replace(id.encode(), b"run-%d" % number))
@@ -42,9 +46,9 @@ def measure(*arguments: str) -> list[float]:
     return list(map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *arguments]).split()))
 
 
-def times(runs: int = 100_000) -> Rows:
+def times(runs: int = 100_000, live: int = 1000) -> Rows:
     with TemporaryDirectory() as directory, RedisServer(Path(directory)) as server:
-        fill(server, runs)
+        fill(server, runs, live)
         command = ("-c", "from guard.cli import main; main(prog_name='turnguard')", "--url", server.url)
         for name, rounds, arguments in (
             ("import redis, pydantic", 9, ("-c", "import redis, pydantic.main")),
@@ -54,7 +58,10 @@ def times(runs: int = 100_000) -> Rows:
             ("list --label", 1, (*command, "list", "--label", "tenant=globex")),
             ("list --limit 0", 1, (*command, "list", "--limit", "0")),
             ("list --limit 0 --json", 1, (*command, "list", "--limit", "0", "--json")),
-            ("top, one reading", 1, (*command, "top")),
+            ("top, the first reading, which checks the index", 1, (*command, "top")),
+            (f"top, {live:,} of the runs live", 5, (*command, "top")),
+            ("list --status live", 5, (*command, "list", "--status", "live")),
+            ("sweep", 5, (*command, "sweep")),
         ):
             seconds, megabytes = zip(*(measure(*arguments) for _ in range(rounds)), strict=True)
             yield name, f"{statistics.median(seconds):.2f} s, {max(megabytes):.0f} MB"

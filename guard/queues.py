@@ -61,9 +61,9 @@ def sweep(
 
 def take_sweep(guard: Guard, name: str, seconds: float) -> bool:
     """Return true to one caller in the fleet every `seconds`, for each `name`."""
-    dispatcher, interval_ms = guard._dispatcher, milliseconds("seconds", seconds)
+    dispatcher, for_ms = guard._dispatcher, milliseconds("seconds", seconds)
     key = dispatcher.keys.sweeper(checked_text("name", name, ID_BYTES))
-    return bool(complete(dispatcher.ask("take_sweep", [key], id=new_id(), interval_ms=interval_ms))["taken"])
+    return bool(complete(dispatcher.ask("mark", [key], id=new_id(), for_ms=for_ms))["is_ours"])
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Finds runs a page at a time, with SCAN on every primary."""
+"""Reads many runs, a page at a time."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 from redis.exceptions import ResponseError
 
+from guard._client import finding
 from guard._client import run as runs
 from guard._client.dispatcher import Dispatcher
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
@@ -20,23 +21,6 @@ from guard._store.summary import Summary
 
 OnError = Callable[[str, GuardError], object]
 
-_PAGE = 1000
-
-
-async def pages(
-    dispatcher: Dispatcher, pattern: str, *options: str
-) -> AsyncGenerator[tuple[Node, list[bytes]]]:
-    """Yield pages of the keys that match a pattern. A key may come twice."""
-    for node in await dispatcher.transport.retrying(TimedCall.primaries):
-        cursor = None
-        while cursor != b"0":
-            scan = ("SCAN", cursor or 0, "MATCH", pattern, "COUNT", _PAGE, *options)
-            cursor, keys = await dispatcher.transport.retrying(
-                partial(TimedCall.ask, node=node, command=scan)
-            )
-            if keys:
-                yield node, keys
-
 
 async def snapshots(
     dispatcher: Dispatcher, labels: Mapping[str, str], on_error: OnError | None
@@ -47,18 +31,22 @@ async def snapshots(
 
 
 async def summaries(
-    dispatcher: Dispatcher, labels: Mapping[str, str], on_error: OnError | None
+    dispatcher: Dispatcher, labels: Mapping[str, str], on_error: OnError | None, *, live: bool = False
 ) -> AsyncGenerator[Summary]:
+
+    def is_wanted(summary: Summary) -> bool:
+        return (not labels or labels.items() <= summary.labels.items()) and not (live and summary.verdict)
+
     outages: dict[Node, GuardError] = {}
     seen: set[int] = set()
-    async for node, page in pages(dispatcher, dispatcher.keys.pattern("state"), "TYPE", "hash"):
+    async for node, page in (finding.live_runs if live else finding.all_runs)(dispatcher):
         keys = [key for key in set(page) if hash(key) not in seen]
         seen.update(map(hash, keys))
         replies = await dispatcher.transport.retrying(partial(_read_page, node, keys))
         for key, reply in zip(keys, replies, strict=True):
             run_id = dispatcher.keys.run_id(key)
             if reply:
-                if reply["status"] != "ok" or not _has_labels(summary := Summary(run_id, reply), labels):
+                if reply["status"] != "ok" or not is_wanted(summary := Summary(run_id, reply)):
                     continue
                 if not has_unconfirmed_verdict(reply):
                     dispatcher.note_listed(run_id, reply["state"])
@@ -68,7 +56,7 @@ async def summaries(
             try:
                 if node in outages:  # one timeout for a server is enough
                     raise outages[node]
-                if _has_labels(summary := await runs.summary(runs.BaseRun[Any](dispatcher, run_id)), labels):
+                if is_wanted(summary := await runs.summary(runs.BaseRun[Any](dispatcher, run_id))):
                     yield summary
             except RunNotFound:
                 pass
@@ -78,10 +66,6 @@ async def summaries(
                 if isinstance(error, GuardUnavailable):
                     outages[node] = error.with_traceback(None)
                 on_error(run_id, error)
-
-
-def _has_labels(summary: Summary, labels: Mapping[str, str]) -> bool:
-    return not labels or labels.items() <= summary.labels.items()
 
 
 async def _read_page(node: Node, keys: list[bytes], call: TimedCall) -> list[Reply | None]:

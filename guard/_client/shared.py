@@ -6,7 +6,7 @@ from decimal import Decimal
 from pydantic import ValidationError
 
 from guard._client.dispatcher import Dispatcher
-from guard._client.listing import pages
+from guard._client.finding import pages
 from guard._models import periods
 from guard._models.fields import faults
 from guard._models.shared import BudgetStatus, SharedBudget

@@ -40,6 +40,10 @@ class KeySpace:
     def index(self) -> bytes:
         return f"{self.prefix}:index".encode()
 
+    @property
+    def index_checked(self) -> bytes:
+        return f"{self.prefix}:index:checked".encode()
+
     def sweeper(self, name: str) -> bytes:
         return f"{self.prefix}:sweeper:{_escaped(name)}".encode()
 
@@ -68,9 +72,9 @@ class KeySpace:
         tag = _escaped(run_id)
         return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
 
-    def pattern(self, part: str) -> str:
-        """Return a SCAN pattern for one key of every run."""
-        return _literal(self.prefix) + ":{*}:" + part
+    def pattern(self, part: str, beginning: str = "") -> str:
+        """Return a SCAN pattern for one key of every run whose id has this beginning."""
+        return _literal(f"{self.prefix}:{{{_escaped(beginning)}") + "*}:" + part
 
     @staticmethod
     def run_id(key: bytes) -> str:

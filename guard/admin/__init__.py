@@ -6,7 +6,7 @@ from guard._redis.faults import is_refusal, lacks_permission, transient_cause
 from guard._store.summary import Summary
 from guard.admin._notices import channel, watch
 from guard.admin._servers import primaries
-from guard.admin._stored import Evidence, delete, evidence, keys, keys_without_ttl, spending, summaries
+from guard.admin._stored import Evidence, delete, evidence, ids, keys, keys_without_ttl, spending, summaries
 
 __all__ = [
     "BUDGETS",
@@ -18,6 +18,7 @@ __all__ = [
     "channel",
     "delete",
     "evidence",
+    "ids",
     "is_refusal",
     "keys",
     "keys_without_ttl",

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from guard._client import listing, shared
+from guard._client import finding, listing, shared
 from guard._client.blocking import Guard, Run, drain
 from guard._client.dispatcher import Dispatcher
 from guard._client.index import Entry
@@ -16,7 +16,7 @@ from guard._redis.connections import Command
 from guard._redis.transport import TimedCall
 from guard._store.keys import PARTS
 from guard._store.summary import Summary
-from guard.limits import checked_labels
+from guard.limits import ID_BYTES, checked_labels, checked_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +61,24 @@ def delete(run: Run) -> None:
 
 
 def summaries(
-    guard: Guard, labels: Mapping[str, str] | None = None, *, on_error: listing.OnError | None = None
+    guard: Guard,
+    labels: Mapping[str, str] | None = None,
+    *,
+    live: bool = False,
+    on_error: listing.OnError | None = None,
 ) -> Iterator[Summary]:
-    """As `guard.runs`, for picking a few runs out of many: only `Summary.snapshot()` builds the whole."""
-    return drain(listing.summaries(guard._dispatcher, checked_labels(labels), on_error))
+    """As `guard.runs`, for picking a few runs out of many: only `Summary.snapshot()` builds the whole.
+
+    With `live`, it yields only runs without a verdict, at a cost that does not grow with the others.
+    """
+    return drain(listing.summaries(guard._dispatcher, checked_labels(labels), on_error, live=live))
+
+
+def ids(guard: Guard, beginning: str) -> list[str]:
+    """Return the ids of the runs that have this beginning, in order."""
+    dispatcher = guard._dispatcher
+    pages = drain(finding.all_runs(dispatcher, checked_text("run id", beginning, ID_BYTES)))
+    return sorted({dispatcher.keys.run_id(key) for _, page in pages for key in page})
 
 
 def spending(guard: Guard, name: str | None = None) -> Iterator[BudgetStatus]:
@@ -74,7 +88,7 @@ def spending(guard: Guard, name: str | None = None) -> Iterator[BudgetStatus]:
 
 def keys_without_ttl(guard: Guard) -> Iterator[str]:
     """The keys under the guard's prefix that would never expire."""
-    for node, page in drain(listing.pages(guard._dispatcher, guard._dispatcher.keys.pattern("*"))):
+    for node, page in drain(finding.pages(guard._dispatcher, guard._dispatcher.keys.pattern("*"))):
         read = partial(TimedCall.exchange, node=node, commands=[("PTTL", key) for key in page])
         ttls = complete(guard._dispatcher.transport.retrying(read))
         yield from (key.decode(errors="replace") for key, ms in zip(page, ttls, strict=True) if ms == -1)

@@ -65,7 +65,7 @@ def list_runs(
     """
     wanted, matches = {*statuses, *(LIVE if "live" in statuses else ())}, 0
 
-    def matching[RunT: (Snapshot, Summary)](found: Iterator[RunT]) -> Iterator[RunT]:
+    def matching(found: Iterator[Summary]) -> Iterator[Summary]:
         nonlocal matches
         # Progress would be drawn over rows that are printed as they come.
         for run in session.counting(found, "runs") if limit or sort or not session.out.is_terminal else found:
@@ -75,10 +75,11 @@ def list_runs(
 
     order = ORDERS[sort or "recent"]
     runs: Iterable[Snapshot]
+    found = matching(session.summaries(labels, live=bool(wanted) and wanted <= {"live", *LIVE}))
     if limit:
-        runs = map(Summary.snapshot, heapq.nsmallest(limit, matching(session.summaries(labels)), order))
+        runs = map(Summary.snapshot, heapq.nsmallest(limit, found, order))
     else:
-        runs = matching(session.runs(labels))
+        runs = map(Summary.snapshot, found)
         runs = sorted(runs, key=order) if sort else runs
     sorted_by = (sort or "").upper()
     _print(session, iter(runs), [it._replace(need=9) if it.heading == sorted_by else it for it in COLUMNS])

@@ -31,13 +31,12 @@ class Meter:
     def rates(self, runs: Iterable[Snapshot]) -> Iterator[Rate]:
         live = {}
         for run in runs:
-            if not run.verdict:
-                now = Reading(run.taken_at.timestamp(), run.tokens, run.cost)
-                readings = live[run.epoch] = self._readings.get(run.epoch) or _presumed(run, now)
-                readings.append(now)
-                while readings[1].at <= now.at - MINUTE:
-                    readings.popleft()
-                yield Rate(*_since(now.at - MINUTE, readings), run)
+            now = Reading(run.taken_at.timestamp(), run.tokens, run.cost)
+            readings = live[run.epoch] = self._readings.get(run.epoch) or _presumed(run, now)
+            readings.append(now)
+            while readings[1].at <= now.at - MINUTE:
+                readings.popleft()
+            yield Rate(*_since(now.at - MINUTE, readings), run)
         self._readings = live
 
 

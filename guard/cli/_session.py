@@ -70,9 +70,20 @@ class Session:
         self.failures.clear()
         return self.guard.runs(labels, on_error=self.failures.__setitem__)
 
-    def summaries(self, labels: dict[str, str]) -> Iterator[admin.Summary]:
+    def find(self, run_id: str) -> Snapshot:
+        """Read the run with this id, or else the only one whose id begins so."""
+        try:
+            return self.guard.run(run_id).snapshot()
+        except RunNotFound:
+            if not (ids := admin.ids(self.guard, run_id)):
+                raise
+        if len(ids) > 1:
+            raise ValueError(f"{len(ids):,} runs begin with {run_id!r}, such as {ids[0]!r} and {ids[1]!r}")
+        return self.guard.run(ids[0]).snapshot()
+
+    def summaries(self, labels: dict[str, str], *, live: bool = False) -> Iterator[admin.Summary]:
         self.failures.clear()
-        return admin.summaries(self.guard, labels, on_error=self.failures.__setitem__)
+        return admin.summaries(self.guard, labels, live=live, on_error=self.failures.__setitem__)
 
     def emit(self, value: object) -> None:
         """One line of JSON, in ASCII, which no terminal takes for a command."""

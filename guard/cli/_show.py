@@ -27,12 +27,14 @@ Row = Sequence[str | Text]
 def show(session: Session, run_id: str) -> None:
     """Explain one run: its verdict, budgets, lanes, repeats, policy and keys.
 
+    The beginning of an id will do, if only one run has it.
+
     \b
     Example:
       turnguard show ticket-42
     """
-    run = session.guard.run(run_id)
-    snapshot = run.snapshot()
+    snapshot = session.find(run_id)
+    run = session.guard.run(snapshot.id)
     if session.as_json:
         session.emit(snapshot)
         return

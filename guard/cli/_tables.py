@@ -14,6 +14,7 @@ from guard.cli._words import compact, dollars, duration, pairs, printable
 
 _GAP = 2
 _WIDEST_ID = 24
+_NARROWEST_LABELS = 16
 
 
 class Column(NamedTuple):
@@ -63,6 +64,8 @@ def fitted(runs: Sequence[Snapshot], columns: Sequence[Column], width: int) -> T
     cells = {column: [printable(column.shown(run)) for run in runs] for column in columns}
     widths = {column: max(map(cell_len, [column.heading, *cells[column]])) for column in columns}
     widths[RUN] = min(widths[RUN], _WIDEST_ID)
+    [labels] = [column for column in columns if column.heading == LABELS.heading]
+    widths[labels] = min(widths[labels], _NARROWEST_LABELS)  # they get whatever is left besides
     kept: set[Column] = set()
     for column in sorted(columns, key=lambda column: -column.need):
         fits = sum(widths[other] + _GAP for other in kept) + widths[column] <= width
@@ -76,10 +79,11 @@ def fitted(runs: Sequence[Snapshot], columns: Sequence[Column], width: int) -> T
         table.add_column(
             column.heading,
             justify="right" if column.exact else "left",
-            overflow="fold",
+            overflow="ellipsis" if column is labels else "fold",
+            max_width=width - sum(widths[it] + _GAP for it in kept - {labels}) if column is labels else None,
             no_wrap=column is not RUN,
         )
     for row, run in enumerate(runs):
-        styles = {STATUS: COLOURS[status(run)], WARNINGS: "yellow", LABELS: "dim"}
+        styles = {STATUS: COLOURS[status(run)], WARNINGS: "yellow", labels: "dim"}
         table.add_row(*(Text(cells[column][row], styles.get(column, "")) for column in shown))
     return table

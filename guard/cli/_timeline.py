@@ -7,7 +7,7 @@ from rich.text import Text
 
 from guard import Event, EventKind, GuardUnavailable, admin
 from guard.cli._session import Session, label_option, with_session
-from guard.cli._words import clock, happening, printable
+from guard.cli._words import clock, happening, pairs, printable
 
 POLL_SECONDS = 0.5
 
@@ -19,14 +19,14 @@ POLL_SECONDS = 0.5
 def events(session: Session, run_id: str, follow: bool) -> None:
     """Print a run's timeline, with the worker behind each event.
 
-    With --json, each line is one event.
+    The beginning of an id will do, if only one run has it. With --json, each line is one event.
 
     \b
     Example:
       turnguard events ticket-42 --follow
     """
-    snapshot, printed, is_away = session.guard.run(run_id).snapshot(), 0, False
-    run = session.guard.run(run_id, epoch=snapshot.epoch)
+    snapshot, printed, is_away = session.find(run_id), 0, False
+    run = session.guard.run(snapshot.id, epoch=snapshot.epoch)
     while True:
         try:
             for event in run.events():
@@ -60,24 +60,31 @@ def watch(session: Session, labels: dict[str, str]) -> None:
     """
     for event in admin.watch(session.guard, session.tell):
         if labels.items() <= event.labels.items():
-            _print(session, event, event.run_id)
+            _print(session, event, event.run_id, pairs(event.labels))
 
 
 def _place(event: Event) -> str:
     return " ".join(str(part) for part in (event.lane, event.turn) if part)
 
 
-def _print(session: Session, event: Event, place: str) -> None:
+def _print(session: Session, event: Event, place: str, labels: str | None = None) -> None:
     if session.as_json:
         session.emit(event)
         return
     what, place, worker = map(printable, (happening(event), place, event.worker))
     if not session.out.is_terminal:
-        click.echo("\t".join((clock(event.at), place or "-", event.kind, what or "-", worker)))
+        cells = [
+            clock(event.at),
+            place,
+            event.kind,
+            what,
+            worker,
+            *([] if labels is None else [printable(labels)]),
+        ]
+        click.echo("\t".join(cell or "-" for cell in cells))
         return
     is_stop = event.kind == EventKind.TERMINATED and event.details["outcome"] != "completed"
     colour = "red" if is_stop else "yellow" if event.kind == EventKind.WARNING else ""
     line = Text.assemble((clock(event.at), "dim"), f"  {place:<10}  ", (f"{event.kind:<10}", colour))
-    session.out.print(
-        Text("  ").join(filter(None, [line, Text(what), Text(f"by {worker}", "dim")])), soft_wrap=True
-    )
+    parts = [line, Text(what), Text(printable(labels or ""), "cyan"), Text(f"by {worker}", "dim")]
+    session.out.print(Text("  ").join(filter(None, parts)), soft_wrap=True)

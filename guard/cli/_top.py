@@ -2,7 +2,8 @@
 
 import heapq
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from guard import GuardUnavailable
+from guard import GuardUnavailable, Snapshot
+from guard.cli import _keyboard as keyboard
 from guard.cli import _tables as tables
 from guard.cli._meter import Meter, Rate
 from guard.cli._session import Session, label_option, with_session
@@ -47,14 +49,15 @@ def top(
       turnguard top --by cost --label tenant=acme
     """
     is_live = session.out.is_terminal and not session.as_json
-    frames = islice(_frames(session, labels, by, limit, interval), count or (None if is_live else 1))
+    frames = partial(_frames, session, labels, by, limit, interval)
     if is_live:
-        first = next(frames)
-        with Live(_screen(session, first), console=session.out, auto_refresh=False) as live:
-            for frame in frames:
-                live.update(_screen(session, frame), refresh=True)
+        with keyboard.until_q() as rest:
+            shown = islice(frames(rest), count)
+            with Live(_screen(session, next(shown)), console=session.out, auto_refresh=False) as live:
+                for frame in shown:
+                    live.update(_screen(session, frame), refresh=True)
         return
-    for frame in frames:
+    for frame in islice(frames(keyboard.sleep), count or 1):
         if isinstance(frame, GuardUnavailable):
             raise frame
         if session.as_json:
@@ -69,17 +72,24 @@ def top(
 
 
 def _frames(
-    session: Session, labels: dict[str, str], by: str, limit: int, interval: float
+    session: Session,
+    labels: dict[str, str],
+    by: str,
+    limit: int,
+    interval: float,
+    rest: Callable[[float], bool],
 ) -> Iterator[Frame | GuardUnavailable]:
+    def live_runs() -> Iterator[Snapshot]:
+        return (summary.snapshot() for summary in session.summaries(labels, live=True))
+
     meter = Meter()
-    yield _frame(meter.rates(session.counting(session.runs(labels), "runs")), by, limit)
+    yield _frame(meter.rates(session.counting(live_runs(), "runs")), by, limit)
     took = 0.0
-    while True:
-        time.sleep(max(interval, took))  # a large fleet's Redis is read at most half of the time
+    while rest(max(interval, took)):  # a large fleet's Redis is read at most half of the time
         began = time.monotonic()
         frame: Frame | GuardUnavailable
         try:
-            frame = _frame(meter.rates(session.runs(labels)), by, limit)
+            frame = _frame(meter.rates(live_runs()), by, limit)
         except GuardUnavailable as error:
             frame = error
         took = time.monotonic() - began
@@ -116,15 +126,8 @@ def _columns(frame: Frame) -> list[tables.Column]:
             8 + (frame.by == "cost"),
             lambda run: f"{cost[run.id]:.9f}",
         ),
-        *(
-            tables.TURNS,
-            tables.TOKENS,
-            tables.COST,
-            tables.BUDGET,
-            tables.WARNINGS,
-            tables.IDLE,
-            tables.LABELS,
-        ),
+        *(tables.TURNS, tables.TOKENS._replace(need=5), tables.COST, tables.BUDGET, tables.WARNINGS),
+        *(tables.IDLE._replace(need=3), tables.LABELS._replace(need=8)),
     ]
 
 
@@ -133,4 +136,5 @@ def _screen(session: Session, frame: Frame | GuardUnavailable) -> Group | Text:
         return Text(printable(f"{frame}; still trying"), "red")
     spending = f"{compact(frame.tokens)} tokens and {dollars(frame.cost)} a minute"
     table = tables.fitted([rate.run for rate in frame.rates], _columns(frame), session.out.width)
-    return Group(Text(f"{plural(frame.runs, 'live run')}, {spending}\n", "bold"), table)
+    heading = Text.assemble((f"{plural(frame.runs, 'live run')}, {spending}", "bold"), ("  q quits\n", "dim"))
+    return Group(heading, table)

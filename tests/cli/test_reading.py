@@ -73,6 +73,39 @@ def test_list_reads_many_pages_and_never_uses_keys(server, cli):
         assert "cmdstat_keys" not in client.info("commandstats")
 
 
+def test_live_runs_come_from_the_index_once_a_scan_has_found_them_all_there(server, cli):
+    def live():
+        client.config_resetstat()
+        ids = sorted(run["id"] for run in cli.json("list", "--status", "live"))
+        return ids, "cmdstat_scan" in client.info("commandstats")
+
+    with Guard.from_url(server.url) as guard, server.client() as client:
+        guard.start("ended").stop()
+        for number in range(1000):
+            client.copy("guard:{ended}:state", f"guard:{{ended-{number}}}:state")
+        guard.start("new")
+        client.copy("guard:{new}:state", "guard:{old}:state")
+        client.hset("guard:{old}:state", "format", 1)
+        assert live() == live() == (["new", "old"], True)
+        assert len(cli.json("top")) == 2
+        guard.run("old").stop()
+        assert live() == (["new"], True)
+        guard.start("newer")
+        assert live() == (["new", "newer"], False)
+
+
+def test_the_beginning_of_an_id_will_do_for_reading(fleet, cli):
+    fleet.start("tri*al")
+    assert cli.json("show", "triage")["id"] == "triage-77"
+    assert cli.json("events", "tri*")["run_id"] == "tri*al"
+    assert "2 runs begin with 'tri'" in cli("show", "tri", code=2).stderr
+    cli("stop", "triage", code=3)
+
+
+def test_top_shows_whose_run_it_is_and_q_ends_it(fleet, terminal):
+    assert "tenant=acme" in terminal("top", typed="q", COLUMNS="80")
+
+
 def test_show_explains_a_stop(fleet, cli):
     shown = cli("show", "ticket-4182").stdout
     for part in (
