@@ -1,7 +1,8 @@
 -- Before version 7, Redis can't be asked what a user may do. So the commands are tried on a key that is never kept.
 
 local function try(commands)
-  local scratch, tried = KEYS[1] .. ':scratch', {}
+  -- The braces keep it in the slot of a key that has no hash tag, such as the index.
+  local scratch, tried = KEYS[1] .. ':scratch:{' .. KEYS[1] .. '}', {}
   redis.call('ZADD', scratch, 'XX', 0, '') -- first, as a full Redis refuses only a first write that can grow
   redis.call('HDEL', scratch, '')
   redis.call('PEXPIRE', scratch, 1)
