@@ -1,12 +1,14 @@
 """`on_unavailable="allow"`: a few turns go ahead while Redis is away, and are reported once it is back."""
 
 import asyncio
+import os
 import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Lock, Thread
 from typing import Any, NoReturn
+from weakref import WeakSet
 
 from guard._client.dispatcher import Dispatcher
 from guard._client.hooks import Hooks, log
@@ -73,6 +75,7 @@ class BufferingDispatcher(Dispatcher):
         self._backlogs: dict[str, _Backlog] = {}
         self._reporter: Thread | None = None
         self._lock = Lock()  # never held across I/O: two threads may send one call, as a resend is harmless
+        _in_use.add(self)
 
     async def close(self) -> None:
         if not await self._report_all():
@@ -145,8 +148,9 @@ class BufferingDispatcher(Dispatcher):
         number = known.numbers.get(request.lane, 0) + 1
         if request.name == "begin":
             number = request.fields.get("number", number)
-        elif "numbered" in request.fields:
-            number = request.fields["number"] + 1
+        else:  # a turn from a token is later than any that this process knows
+            following = request.fields["number"] + 1
+            number = following if "numbered" in request.fields else max(number, following)
         turn = {"status": "turn", "unguarded": True, "number": number, "attempt": 1, "epoch": None}
         return {**turn, "checkpoint": known.checkpoints.get(request.lane)}
 
@@ -200,6 +204,19 @@ class BufferingDispatcher(Dispatcher):
                 # Only the first answer counts: another thread's resend may have met a later verdict.
                 if stand_in := backlog.calls.pop(request, None):
                     stand_in._settle(admitted, refusal)
+
+
+_in_use: WeakSet[BufferingDispatcher] = WeakSet()
+
+
+def _replace_locks() -> None:
+    """Give a forked child its own locks, as a thread that it lacks may hold its parent's."""
+    for dispatcher in _in_use:
+        dispatcher._lock = Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_locks)
 
 
 def _raiser(refusal: Exception) -> Callable[[Reply], NoReturn]:

@@ -7,7 +7,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from guard._models.usage import Usage
-from guard._store.requests import new_id
+from guard._store.requests import new_id, this_process
 from guard.limits import KEY_BYTES, checked_count, checked_text
 
 Amounts = dict[str, int]
@@ -75,10 +75,11 @@ class Tally:
     report makes up for one that was lost.
     """
 
-    __slots__ = ("_closing", "_closing_serial", "_lock", "_totals", "_unacknowledged")
+    __slots__ = ("_closing", "_closing_serial", "_lock", "_process", "_totals", "_unacknowledged")
 
     def __init__(self, identity: dict[str, Any]) -> None:
         self._lock = Lock()  # a lease is renewed, and tools may charge, from other threads
+        self._process = this_process()
         self._totals = {**identity, "serial": 0}
         self._unacknowledged: list[Expense] = []
         self._closing: Expense | None = None
@@ -119,6 +120,8 @@ class Tally:
 
     def acknowledge(self, carried: list[Expense]) -> list[Expense]:
         """Forget these expenses, and return those that no other reply has acknowledged first."""
+        if self._process != this_process():  # a fork has resent a call that its parent will announce
+            return []
         with self._lock:
             waiting = self._unacknowledged
             if waiting == carried:

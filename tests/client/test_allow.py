@@ -1,5 +1,6 @@
 """`on_unavailable="allow"`, against a Redis that is killed or frozen and then comes back."""
 
+import multiprocessing
 import signal
 from contextlib import contextmanager
 
@@ -8,6 +9,8 @@ import pytest
 from guard import Guard, GuardUnavailable, Policy, RunStopped, ToolRule, TurnDone, Usage, admin
 from tests.support.servers import RedisServer, wait_until
 from tests.support.turns import fresh, play, read, stopped
+
+fork = multiprocessing.get_context("fork")
 
 
 @pytest.fixture
@@ -204,3 +207,43 @@ def test_a_verdict_given_by_a_hook_is_heard(durable, away):
         turn = run.begin().next(usage=Usage(90))
         with away():
             assert stopped(turn.next).outcome == "cancelled"
+
+
+def test_a_copy_numbers_its_next_turn_from_its_token(lenient, away, other):
+    lenient.start("r")
+    token = other.begin().next([fresh()]).token
+    with away():
+        following = lenient.turn(token).next([fresh()])
+        assert (following.number, following.guarded) == (3, False)
+        token = following.token
+    assert lenient.turn(token).finish().turns == 3
+
+
+def test_a_fork_does_not_announce_the_charges_that_it_inherits(durable):
+    heard, is_back = fork.Value("i"), fork.Event()
+
+    def hear(charge):
+        with heard.get_lock():
+            heard.value += charge.tokens
+
+    with Guard.from_url(durable.url, timeout=0.3, on_unavailable="allow", on_charge=hear) as guard:
+        turn = guard.start("r").begin()
+        durable.kill()
+        turn.charge(Usage(100))
+        child = fork.Process(target=lambda: is_back.wait() and turn.charge(Usage(10)), daemon=True)
+        child.start()
+        durable.start()
+        is_back.set()
+        child.join()
+        assert turn.finish(usage=Usage(1)).tokens == 111
+    assert wait_until(lambda: heard.value >= 111 and heard.value, "the hook") == 111
+
+
+def test_a_fork_goes_on_though_another_thread_was_in_a_call(durable):
+    with Guard.from_url(durable.url, on_unavailable="allow") as guard:
+        turn = guard.start("r").begin()
+        child = fork.Process(target=turn.charge, args=[Usage(10)], daemon=True)
+        with guard._dispatcher._lock:  # as that thread would hold it
+            child.start()
+        child.join(10)
+        assert (child.exitcode, turn.finish().tokens) == (0, 10)
