@@ -68,7 +68,8 @@ local function republish(run)
   local message = issue(run)
   if is_lost then
     task.resends, run.turn_number = (task.resends or 0) + 1, message.number
-    events.record(run, 'republished', nil, { count = task.resends })
+    -- The release that wrote format 1 can't read a log with a kind of event that it does not know.
+    if run.format > 1 then events.record(run, 'republished', nil, { count = task.resends }) end
   end
   return message
 end

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from guard import ToolResult, TurnBusy, TurnDone, Usage
+from guard import ToolResult, TurnBusy, TurnDone, Usage, queues
 from tests.store.formats.record import DENIED, READ, ROWS
+from tests.support.servers import wait_until
 from tests.support.turns import fresh, kinds, stopped
 
 TEXT = Path(__file__).with_name("format_1.json").read_text()
@@ -114,3 +115,12 @@ def test_an_ended_run_keeps_its_verdict_and_counts_late_spend(released):
     verdict = stopped(run.charge, Usage(5))
     assert (str(verdict), verdict.tokens, run.snapshot().tokens) == ("stuck/repeated_root_cause", 30, 35)
     assert run.stop() == verdict
+
+
+@pytest.mark.parametrize("face", ["sync"])
+def test_a_lost_message_leaves_no_event_that_the_release_cannot_read(guard, released):
+    run, published = released("live"), []
+    before = run.events()
+    queues.register(run, "main", "agent", "arguments", resend_after=0.001)
+    wait_until(lambda: queues.sweep(guard, ["agent"], published.append) or published, "the sweep")
+    assert ([message.payload for message in published], run.events()) == (["arguments"], before)
