@@ -60,7 +60,7 @@ class Limits(BaseModel):
     max_provider_retries: Annotated[
         Count | None,
         RunBudget("provider_retries", "provider_retries", "its model calls were retried too often"),
-    ] = 12
+    ] = 500
     max_context_recoveries: Annotated[
         Count | None,
         RunBudget("context_recoveries", "context_recoveries", "it recovered its context too often"),

@@ -59,7 +59,7 @@ ENDINGS = {
     "cancelled": lambda run: run.stop("first"),
     "failed": lambda run: run.fail("first"),
     "stuck": lambda run: stopped(play, run, [failure() for _ in range(3)]),
-    "budget_exhausted": lambda run: stopped(run.begin().charge, retries=13),
+    "budget_exhausted": lambda run: stopped(run.begin().charge, retries=501),
 }
 
 

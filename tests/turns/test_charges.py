@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from guard import Guard, GuardUnavailable, Policy, RunStopped, Usage
-from tests.support.turns import start, stopped
+from tests.support.turns import fresh, start, stopped
 
 
 def test_a_key_counts_once_whoever_reports_it(guard, make_guard):
@@ -31,6 +31,15 @@ def test_a_key_counts_once_whoever_reports_it(guard, make_guard):
 )
 def test_a_keyed_charge_is_judged(guard, policy, charge, verdict):
     assert str(stopped(start(guard, **policy).begin().charge, key="k", **charge)) == verdict
+
+
+def test_a_healthy_run_outlasts_a_provider_that_often_refuses(guard):
+    turn = start(guard).begin()
+    for _ in range(30):
+        turn.charge(Usage(10), retries=2)
+        turn = turn.next([fresh()])
+    verdict = turn.finish()
+    assert (verdict.outcome, verdict.provider_retries) == ("completed", 60)
 
 
 def test_a_run_remembers_its_latest_ten_thousand_charges(server):
