@@ -1,4 +1,4 @@
-"""Reads the replies of model APIs and agent frameworks into plain data, with one module for each shape."""
+"""Reads the messages of model APIs and agent frameworks into plain data, with one module for each shape."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -12,9 +12,11 @@ from guard.providers import (
     openai_agents,
     openai_chat,
     openai_responses,
+    opentelemetry,
     pydantic_ai,
 )
 from guard.providers.bill import Bill
+from guard.providers.message import Message
 
 
 class Format(Protocol):
@@ -32,6 +34,13 @@ class StreamFormat(Format, Protocol):
         """Join a stream's events into a reply, as far as its bill needs."""
 
 
+class MessageFormat(Protocol):
+    def is_message(self, message: object) -> bool: ...
+
+    def read_message(self, message: object) -> Message:
+        """Raise `ValueError` for calls or results that are not understood."""
+
+
 # Several shapes share field names, so the more distinctive come first.
 STREAM_FORMATS: tuple[StreamFormat, ...] = (
     langchain,
@@ -43,6 +52,31 @@ STREAM_FORMATS: tuple[StreamFormat, ...] = (
     cohere,
 )
 FORMATS: list[Format] = [pydantic_ai, openai_agents, *STREAM_FORMATS]
+MESSAGE_FORMATS: dict[str, MessageFormat] = {
+    "pydantic_ai": pydantic_ai,
+    "langchain": langchain,
+    "opentelemetry": opentelemetry,
+    "gemini": gemini,
+    "anthropic": anthropic,
+    "bedrock": bedrock,
+    "openai_responses": openai_responses,
+    "openai_chat": openai_chat,
+}
+
+
+def format_of(message: object) -> str | None:
+    """Name a message's format. Plain text under a role, which several share, is "openai_chat"."""
+    return next((name for name, format in MESSAGE_FORMATS.items() if format.is_message(message)), None)
+
+
+def read_message(message: object) -> Message:
+    """Read a message of any format, as an object or a dict, or raise `ValueError`."""
+    if isinstance(message, str):
+        return Message("user", message)
+    if not (name := format_of(message)):
+        shape = list(message) if isinstance(message, dict) else type(message).__name__
+        raise ValueError(f"a message of an unknown format: {shape!r:.80}")
+    return MESSAGE_FORMATS[name].read_message(message)
 
 
 def read_bill(reply: object) -> Bill:

@@ -4,6 +4,19 @@ from collections.abc import Sequence
 
 from guard.providers._fields import count, field, has, items, latest, text
 from guard.providers.bill import Bill, Iteration, Modes, Tokens, modes, units
+from guard.providers.message import (
+    Call,
+    Message,
+    Result,
+    blocks_of,
+    check_not_a_call,
+    error_if,
+    flattened,
+    named,
+    prose,
+    role_of,
+    stop_of,
+)
 from guard.providers.openai_chat import stated_cost
 
 _USAGE_FIELDS = (
@@ -79,3 +92,44 @@ def served(usage: object) -> Modes:
         speed=text(usage, "speed"),
         region=text(usage, "inference_geo"),
     )
+
+
+def is_message(message: object) -> bool:
+    if not has(message, "role") or field(message, "tool_calls") or has(message, "tool_call_id"):
+        return False
+    kinds = (text(block, "type").lower() for block in blocks_of(field(message, "content")))
+    return has(message, "stop_reason") or any(kind.endswith(("tool_use", "tool_result")) for kind in kinds)
+
+
+def read_message(message: object) -> Message:
+    content = field(message, "content")
+    calls, results = [], []
+    for block in blocks_of(content):
+        match read_block(block):
+            case Call() as call:
+                calls.append(call)
+            case Result() as result:
+                results.append(result)
+            case None:
+                check_not_a_call(block)
+    return Message(
+        role_of(text(message, "role"), results),
+        prose(content),
+        calls,
+        results,
+        stop_of(text(message, "stop_reason")),
+        text(message, "id"),
+        billed=message if field(message, "usage") else None,
+    )
+
+
+def read_block(block: object) -> Call | Result | None:
+    kind = text(block, "type").lower()
+    if kind.endswith("tool_use"):
+        return Call(text(block, "id"), named(block), field(block, "input"), by_server=kind != "tool_use")
+    if not kind.endswith("tool_result"):
+        return None
+    content = field(block, "content")
+    is_servers_error = kind != "tool_result" and text(content, "type").endswith("_error")
+    error = error_if(is_servers_error or field(block, "is_error"))
+    return Result(text(block, "tool_use_id"), flattened(content), error)

@@ -4,6 +4,36 @@ from collections.abc import Sequence
 
 from guard.providers._fields import count, field, has, items, latest, text
 from guard.providers.bill import Bill, Tokens, modes, units
+from guard.providers.message import (
+    Call,
+    Message,
+    Result,
+    check_not_a_call,
+    error_if,
+    flattened,
+    listed,
+    named,
+    prose,
+    role_of,
+    stop_of,
+)
+
+_BLOCKS = (
+    "text",
+    "toolUse",
+    "toolResult",
+    "reasoningContent",
+    "citationsContent",
+    "image",
+    "document",
+    "video",
+    "audio",
+    "guardContent",
+    "cachePoint",
+    "searchResult",
+    "toolAddition",
+    "toolRemoval",
+)
 
 
 def is_reply(reply: object) -> bool:
@@ -36,4 +66,31 @@ def bill(reply: object) -> Bill:
         modes(
             service_tier=text(reply, "serviceTier", "type"), speed=text(reply, "performanceConfig", "latency")
         ),
+    )
+
+
+def is_message(message: object) -> bool:
+    if text(message, "role") not in ("user", "assistant") or has(message, "tool_calls"):
+        return False
+    return any(not has(block, "type") and has(block, *_BLOCKS) for block in items(message, "content")[:1])
+
+
+def read_message(message: object) -> Message:
+    blocks, calls, results = listed(message, "content"), [], []
+    for block in blocks:
+        if (use := field(block, "toolUse")) is not None:
+            by_server = text(use, "type") == "server_tool_use"
+            calls.append(Call(text(use, "toolUseId"), named(use), field(use, "input"), by_server))
+        elif (result := field(block, "toolResult")) is not None:
+            error = error_if(text(result, "status") == "error")
+            results.append(Result(text(result, "toolUseId"), flattened(field(result, "content")), error))
+        elif not has(block, *_BLOCKS):
+            check_not_a_call(block)
+    return Message(
+        role_of(text(message, "role"), results),
+        prose(blocks),
+        calls,
+        results,
+        stop_of(text(message, "stopReason")),
+        billed=message if field(message, "usage") else None,
     )

@@ -7,8 +7,20 @@ from typing import Any
 
 from guard.providers._fields import count, field, has, items, text
 from guard.providers.bill import Bill, Tokens, Units, modes, units
+from guard.providers.message import (
+    Call,
+    Message,
+    Result,
+    error_if,
+    listed,
+    named,
+    prose,
+    role_of,
+)
 
 _TRAFFIC_PREFIXES = re.compile("^(TRAFFIC_TYPE|ON_DEMAND)_")
+_PARTS = ("text", "function_response", "function_call", "inline_data", "file_data", "mime_type")
+_CALL_KEY = re.compile("tool|call|function", re.IGNORECASE)
 _BILLS_SEARCH_BY_PROMPT = re.compile(r"gemini-[12]\b")
 
 
@@ -83,7 +95,8 @@ def _of_modality(usage: object, details: str, modality: str) -> int:
 
 
 def _field(whole: object, name: str) -> Any:
-    return field(whole, _spelled(whole, name))
+    value = field(whole, name)
+    return field(whole, _camel_case(name)) if value is None else value
 
 
 def _text(whole: object, name: str) -> str:
@@ -101,3 +114,48 @@ def _spelled(whole: object, name: str) -> str:
 @cache
 def _camel_case(name: str) -> str:
     return re.sub("_(.)", lambda found: found[1].upper(), name)
+
+
+def is_message(message: object) -> bool:
+    """The SDK also takes a bare part, or a list of them, for a message."""
+    if isinstance(message, list):
+        return any(map(is_message, message))
+    if has(message, "role", "type", "content"):
+        return has(message, "parts") or (hasattr(message, "parts") and not has(message, "content"))
+    return has(message, "parts") or any(_field(message, name) is not None for name in _PARTS)
+
+
+def read_message(message: object) -> Message:
+    if has(message, "parts", "role"):
+        parts = listed(message, "parts")
+    else:
+        parts = message if isinstance(message, list) else [message]
+    found = list(map(_read_part, parts))
+    calls = [each for each in found if isinstance(each, Call)]
+    results = [each for each in found if isinstance(each, Result)]
+    role = role_of(text(message, "role") or ("model" if calls else "user"), results)
+    # The SDK's chats keep each chunk of a stream as a message.
+    return Message(role, prose(parts), calls, results, joins_last=True)
+
+
+def _read_part(part: object) -> Call | Result | None:
+    if (call := _field(part, "function_call")) is not None:
+        return Call(text(call, "id"), named(call), field(call, "args"))
+    if (result := _field(part, "function_response")) is not None:
+        response, media = field(result, "response"), field(result, "parts")
+        error = error_if(bool(field(response, "error")))
+        return Result(
+            text(result, "id"), [response, media] if media else response, error, text(result, "name")
+        )
+    if code := _field(part, "executable_code"):
+        return Call(text(code, "id"), "code_execution", field(code, "code"), by_server=True)
+    if result := _field(part, "code_execution_result"):
+        error = error_if(text(result, "outcome") in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED"))
+        return Result(text(result, "id"), field(result, "output"), error, "code_execution")
+    if call := _field(part, "tool_call"):
+        return Call(text(call, "id"), _text(call, "tool_type"), field(call, "args"), by_server=True)
+    if result := _field(part, "tool_response"):
+        return Result(text(result, "id"), field(result, "response"), None, _text(result, "tool_type"))
+    if isinstance(part, dict) and any(_CALL_KEY.search(key) for key in part if part[key] is not None):
+        raise ValueError(f"a part of an unknown format: {list(part)!r:.60}")
+    return None

@@ -1,4 +1,4 @@
-"""LangChain's `AIMessage`, and the chunks of one."""
+"""LangChain's messages, as objects or in any of their dumps, and the chunks of a reply."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,35 @@ from typing import Any
 from guard.providers import anthropic, gemini, openai_chat, openai_responses
 from guard.providers._fields import count, field, has, items, text
 from guard.providers.bill import Bill, Tokens, Units, audio_units, fuller, modes, shown_provider, units
+from guard.providers.message import (
+    TOOL_ERROR,
+    Call,
+    Message,
+    Result,
+    error_if,
+    flattened,
+    listed,
+    named,
+    prose,
+    role_of,
+    stop_of,
+)
 
 _REPEATED = re.compile(r"(.{4,200}?)\1+")
+_SPEAKERS = {
+    "ai": "assistant",
+    "human": "user",
+    "tool": "tool",
+    "function": "tool",
+    "system": "system",
+    "remove": "system",
+    "chat": "",  # it has a role of its own
+}
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_REFUSALS = {
+    "unknown_tool": re.compile(r"Error: \S+ is not a valid tool"),
+    "invalid_arguments": re.compile(r"Error invoking tool '\S+' with kwargs"),
+}
 _OPENAI_TOOLS = ("file_search", "code_interpreter", "image_generation")
 
 
@@ -104,3 +131,75 @@ def _add(total: dict[str, Any], more: Mapping[str, Any]) -> None:
             _add(total.setdefault(name, {}), value)
         elif value is not None:
             total[name] = total.get(name, 0) + value
+
+
+def is_message(message: object) -> bool:
+    if has(message, "lc"):
+        return True
+    kind = _kind(text(message, "type"))
+    return kind in _SPEAKERS and (kind == "chat" or not has(message, "role") or is_reply(message))
+
+
+def read_message(message: object) -> Message:
+    kind, body = _unwrapped(message)
+    if kind not in _SPEAKERS:
+        raise ValueError(f"{kind!r:.60} is not a known type of LangChain message")
+    role, content = role_of(_SPEAKERS[kind] or text(body, "role")), field(body, "content")
+    if role == "tool":
+        error = _error_code(prose(content)) if text(body, "status") == "error" else None
+        result = Result(text(body, "tool_call_id"), flattened(content), error, text(body, "name"))
+        return Message(role, results=[result])
+    if role != "model":
+        return Message(role, prose(content))
+    metadata = field(body, "response_metadata")
+    calls, results = _tool_work(body)
+    stop = stop_of(_once(next(filter(None, (text(metadata, key) for key in _STOP_KEYS)), "")))
+    has_usage = field(body, "usage_metadata") or field(metadata, "token_usage") or field(metadata, "usage")
+    return Message(role, prose(content), calls, results, stop, billed=body if has_usage else None)
+
+
+def _unwrapped(message: object) -> tuple[str, object]:
+    """Return the kind and the fields of a message, from `dumpd`, `messages_to_dict` or as it is."""
+    if has(message, "lc"):
+        return _kind("".join(items(message, "id")[-1:])), field(message, "kwargs")
+    body = message if has(message, "content") else field(message, "data") or message
+    return _kind(text(message, "type")), body
+
+
+def _kind(name: str) -> str:
+    return name.removesuffix("Chunk").removesuffix("Message").lower()
+
+
+def _tool_work(reply: object) -> tuple[list[Call], list[Result]]:
+    """Return a reply's calls, and the results of those that the provider ran."""
+    found = [each for block in items(reply, "content") for each in _read_block(block)]
+    in_blocks = [each for each in found if isinstance(each, Call)]
+    results = [each for each in found if isinstance(each, Result)]
+    calls = [Call(text(it, "id"), named(it), field(it, "args")) for it in listed(reply, "tool_calls")]
+    for unparsed in listed(reply, "invalid_tool_calls"):
+        calls.append(Call(text(unparsed, "id"), text(unparsed, "name"), field(unparsed, "args")))
+    # Elsewhere, calls are only repeated, unless the dump is older than `tool_calls`.
+    calls = calls or [call for call in in_blocks if not call.by_server]
+    calls = calls or openai_chat.calls_of(field(reply, "additional_kwargs"))
+    return [call for call in in_blocks if call.by_server] + calls, results
+
+
+def _read_block(block: object) -> Sequence[Call | Result]:
+    """Read one of LangChain's standard blocks, or a provider's own."""
+    match text(block, "type"):
+        case "tool_call" | "server_tool_call" as kind:
+            return [Call(text(block, "id"), named(block), field(block, "args"), kind != "tool_call")]
+        case "server_tool_result":
+            error = error_if(text(block, "status") == "error")
+            return [Result(text(block, "tool_call_id"), field(block, "output"), error)]
+        case "invalid_tool_call":
+            return []
+        case kind if kind.endswith(("_call", "_output")):
+            item = openai_responses.read_message(block)
+            return [*item.calls, *item.results]
+    return [found] if (found := anthropic.read_block(block)) else []
+
+
+def _error_code(words: str) -> str:
+    """Only the wording tells LangChain's refusals from a tool's errors."""
+    return next((code for code, opening in _REFUSALS.items() if opening.match(words)), TOOL_ERROR)

@@ -5,6 +5,20 @@ from decimal import Decimal
 
 from guard.providers._fields import count, field, has, items, latest, text
 from guard.providers.bill import Bill, Tokens, audio_units, modes, units
+from guard.providers.message import (
+    Call,
+    Message,
+    Result,
+    blocks_of,
+    check_not_a_call,
+    error_if,
+    flattened,
+    listed,
+    named,
+    prose,
+    role_of,
+    stop_of,
+)
 
 _TICKS_IN_A_DOLLAR = 10**10  # xAI's unit
 
@@ -70,3 +84,43 @@ def stated_cost(usage: object) -> float | Decimal | None:
     # With the user's own key, `cost` is only the gateway's fee.
     upstream = field(usage, "cost_details", "upstream_inference_cost")
     return None if upstream is None else Decimal(str(cost)) + Decimal(str(upstream))
+
+
+def is_message(message: object) -> bool:
+    return has(message, "role")
+
+
+def read_message(message: object) -> Message:
+    role, content = role_of(text(message, "role")), field(message, "content")
+    if role == "tool":
+        error = error_if(field(message, "is_error"))
+        result = Result(text(message, "tool_call_id"), flattened(content), error, text(message, "name"))
+        return Message(role, results=[result])
+    if not (calls := calls_of(message)):  # gateways repeat calls among the blocks
+        for block in blocks_of(content):
+            check_not_a_call(block)
+        if has(message, "toolCalls", "toolInvocations", "functionCall"):
+            raise ValueError("this message has calls in an unknown format")
+    return Message(
+        role,
+        prose(content),
+        calls,
+        stop=stop_of(text(message, "finish_reason")),
+        id=text(message, "id"),
+        billed=message if field(message, "usage") else None,
+    )
+
+
+def calls_of(message: object) -> list[Call]:
+    calls = list(map(_call, listed(message, "tool_calls")))
+    if not calls and (legacy := field(message, "function_call")):
+        return [Call("", named(legacy), field(legacy, "arguments"))]
+    return calls
+
+
+def _call(call: object) -> Call:
+    if custom := field(call, "custom"):
+        return Call(text(call, "id"), named(custom), field(custom, "input"))
+    if not (function := field(call, "function")):
+        raise ValueError("a call has no 'function'")
+    return Call(text(call, "id"), named(function), field(function, "arguments"))

@@ -3,9 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from guard.providers import openai_chat
 from guard.providers._fields import count, field, has, items, latest, text
 from guard.providers.bill import Bill, Tokens, Units, modes, units
-from guard.providers.openai_chat import stated_cost
+from guard.providers.message import (
+    Call,
+    Message,
+    Result,
+    check_not_a_call,
+    error_if,
+    flattened,
+    named,
+)
 
 _BILLED_CALLS = {
     "web_search_call": "web_searches",
@@ -14,6 +23,9 @@ _BILLED_CALLS = {
     "image_generation_call": "image_generations",
 }
 _FREE_ACTIONS = ("open_page", "find_in_page")
+_NAMED_CALLS = ("function_call", "custom_tool_call")
+_ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt")
+_OUTPUTS = ("output", "outputs", "result", "results", "tools", "error")
 
 
 def is_reply(reply: object) -> bool:
@@ -59,7 +71,7 @@ def bill(reply: object) -> Bill:
         text(reply, "model"),
         units=units(**dearer),
         modes=modes(service_tier=text(reply, "service_tier")),
-        cost=stated_cost(usage),
+        cost=openai_chat.stated_cost(usage),
     )
 
 
@@ -67,3 +79,64 @@ def tool_units(output: Iterable[object]) -> Units:
     """Count the calls of tools that the provider runs and bills, which `usage` does not show."""
     kinds = (text(item, "type") for item in output if text(item, "action", "type") not in _FREE_ACTIONS)
     return tuple(Counter(_BILLED_CALLS[kind] for kind in kinds if kind in _BILLED_CALLS).items())
+
+
+def is_message(item: object) -> bool:
+    if text(item, "type").lower() in ("", "message"):
+        blocks = items(item, "content")
+        return has(item, "phase") or any(text(it, "type") in ("input_text", "output_text") for it in blocks)
+    # Another format may wrap its messages in typed records.
+    return not has(item, "message", "messages", "payload") and not (
+        has(item, "role") and has(item, "content", "tool_calls")
+    )
+
+
+def read_message(item: object) -> Message:
+    """Read an item. One of an unknown type that is neither a call nor a result says nothing."""
+    kind = text(item, "type").lower()
+    if kind in ("", "message"):
+        return openai_chat.read_message(item)._replace(joins_next=text(item, "phase") == "commentary")
+    if kind.endswith("_call") or kind == "program":
+        return _call(item, kind)
+    if kind.endswith("_output"):
+        return _output(item, kind)
+    if not kind.startswith("mcp_"):
+        check_not_a_call(item)
+    return Message("other")
+
+
+def _call(item: object, kind: str) -> Message:
+    name = named(item) if kind in _NAMED_CALLS else text(item, "name") or kind
+    tool = ".".join(filter(None, [text(item, "namespace"), name]))
+    id, by_server = text(item, "call_id"), _is_by_server(item, kind)
+    results = []
+    if by_server and not id and not has(item, "execution"):  # it holds its own outcome
+        id = text(item, "id")
+        results.append(Result(id, _first(item, _OUTPUTS), _error(item), tool))
+    call = Call(id, tool, _first(item, _ARGUMENTS), by_server)
+    return Message("model", calls=[call], results=results, joins_last=True, joins_next=True)
+
+
+def _output(item: object, kind: str) -> Message:
+    id = text(item, "call_id") or (text(item, "id") if kind == "local_shell_call_output" else "")
+    tool = text(item, "name") or ("tool_search_call" if kind == "tool_search_output" else "")
+    result = Result(id, flattened(_first(item, _OUTPUTS)), _error(item), tool)
+    if text(item, "execution") == "server" or kind == "program_output":
+        return Message("model", results=[result], joins_last=True, joins_next=True)
+    return Message("tool", results=[result])
+
+
+def _is_by_server(item: object, kind: str) -> bool:
+    if kind == "program" or text(item, "execution") == "server":
+        return True
+    return not has(item, "call_id", "execution") and kind not in _NAMED_CALLS
+
+
+def _first(item: object, names: Sequence[str]) -> object:
+    return next((value for name in names if (value := field(item, name)) is not None), None)
+
+
+def _error(item: object) -> str | None:
+    outcomes = (field(command, "outcome") for command in items(item, "output"))  # of a shell
+    has_failed = any(field(it, "exit_code") or text(it, "type") == "timeout" for it in outcomes)
+    return error_if(has_failed or bool(field(item, "error")) or text(item, "status") == "failed")

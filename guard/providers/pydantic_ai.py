@@ -1,10 +1,20 @@
-"""Pydantic AI's `ModelResponse`."""
+"""Pydantic AI's `ModelRequest` and `ModelResponse`, as objects or as JSON."""
 
 from decimal import Decimal
 
 from guard.providers import anthropic, gemini, openai_chat
 from guard.providers._fields import count, field, has, items, text
 from guard.providers.bill import UNNAMED_MODEL, Bill, Iteration, Tokens, modes, shown_provider, units
+from guard.providers.message import (
+    TOOL_ERROR,
+    Call,
+    Message,
+    Result,
+    listed,
+    named,
+    prose,
+    stop_of,
+)
 
 _UNITS = (
     "cache_write_1h_tokens",
@@ -15,6 +25,13 @@ _UNITS = (
     "output_video_tokens",
     "web_searches",
 )
+_ERROR_CODES = {
+    "validation_error": "invalid_arguments",
+    "unknown_tool": "unknown_tool",
+    "unavailable_tool": "unknown_tool",
+    "denied": "denied",
+    "interrupted": "interrupted",
+}
 _OPENAI_TOOLS = {
     "file_search": "storage_searches",
     "code_execution": "code_executions",
@@ -79,3 +96,41 @@ def _stated_cost(own_cost: Decimal | None, details: object) -> float | Decimal |
     if stated["is_byok"]:  # a fee of nothing is left out
         stated["cost"] = stated["cost"] or 0
     return openai_chat.stated_cost(stated)
+
+
+def is_message(message: object) -> bool:
+    return text(message, "kind") in ("request", "response") and has(message, "parts")
+
+
+def read_message(message: object) -> Message:
+    words, calls, results = [], [], []
+    is_prompt = False
+    for part in listed(message, "parts"):
+        kind, id, tool = text(part, "part_kind"), text(part, "tool_call_id"), text(part, "tool_name")
+        if kind in ("text", "user-prompt"):
+            words.append(prose(field(part, "content")))
+            is_prompt = True
+        elif kind in ("tool-call", "builtin-tool-call"):
+            calls.append(Call(id, named(part, "tool_name"), field(part, "args"), kind != "tool-call"))
+        elif kind in ("tool-return", "builtin-tool-return") or (kind == "retry-prompt" and tool):
+            if text(part, "outcome") != "skipped":  # that call never ran
+                results.append(Result(id, field(part, "content"), _error_code(part), tool))
+        elif not kind or kind.endswith(("-call", "-return")):
+            raise ValueError(f"a part of an unknown kind: {kind!r:.60}")
+    if not is_reply(message):
+        return Message("user" if is_prompt and not results else "tool", "\n".join(words), calls, results)
+    state = text(message, "state")
+    stop = stop_of(text(message, "finish_reason") if state in ("", "complete") else state)
+    billed = (
+        message
+        if field(message, "usage", "input_tokens") or field(message, "usage", "output_tokens")
+        else None
+    )
+    return Message("model", "\n".join(words), calls, results, stop, billed=billed)
+
+
+def _error_code(part: object) -> str | None:
+    outcome = text(part, "outcome")
+    if outcome in ("", "success") and text(part, "part_kind") != "retry-prompt":
+        return None
+    return _ERROR_CODES.get(text(part, "retry", "cause") or outcome, TOOL_ERROR)
