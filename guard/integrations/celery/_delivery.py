@@ -159,6 +159,13 @@ class Delivery:
 
     def _settle(self, turn: Turn, error: BaseException) -> None:
         """Close an attempt that raised. Each call also carries any usage that Redis has not confirmed."""
+        try:
+            self._release_or_fail(turn, error)
+        except GuardUnavailable:
+            self.task.renewer.release_later(turn)
+            raise
+
+    def _release_or_fail(self, turn: Turn, error: BaseException) -> None:
         if isinstance(error, Retry | Reject) and getattr(error, "requeue", True):
             if isinstance(error, Retry) or isinstance(error.__cause__, Reject):  # a retry, published or not
                 _charge(turn, retries=1)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock, Thread
 
-from guard import GuardError, Turn
+from guard import GuardError, GuardUnavailable, Turn
 
 log = logging.getLogger("guard.celery")
 
@@ -17,6 +17,7 @@ class LeaseRenewer:
     def __init__(self, lease: float) -> None:
         self._interval = lease / 4
         self._held: dict[Turn, Lock] = {}
+        self._unreleased: set[Turn] = set()
         self._thread: Thread | None = None
         self._starting = Lock()
 
@@ -29,6 +30,10 @@ class LeaseRenewer:
         finally:
             with renewing:  # a renewal that came after a release would take the lease back
                 del self._held[turn]
+
+    def release_later(self, turn: Turn) -> None:
+        """Release a turn once Redis is back, which also reports the usage that it has not acknowledged."""
+        self._unreleased.add(turn)
 
     def _keep_running(self) -> None:
         with self._starting:
@@ -43,6 +48,17 @@ class LeaseRenewer:
                 with renewing:
                     if turn in self._held:
                         _renew(turn)
+            self._release_waiting()
+
+    def _release_waiting(self) -> None:
+        for turn in self._unreleased.copy():
+            try:
+                turn.release()
+            except GuardUnavailable:
+                return  # one timeout is enough
+            except GuardError as refusal:  # which comes after the charge
+                log.info("%r was released late: %s", turn, refusal)
+            self._unreleased.discard(turn)
 
 
 def _renew(turn: Turn) -> None:

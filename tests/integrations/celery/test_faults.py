@@ -2,10 +2,13 @@ import signal
 from threading import Timer
 
 import pytest
+from celery import Celery
 
+from guard import Guard, Usage
+from guard.integrations.celery import End, TurnTask
 from guard.integrations.celery._stored import STORED
 from tests.integrations.celery.site import LEASE
-from tests.support.servers import wait_until
+from tests.support.servers import RedisServer, wait_until
 
 
 def test_duplicates_wait_out_a_renewed_lease_and_die_out(site):
@@ -100,3 +103,20 @@ def test_a_task_is_started_though_the_broker_comes_back_as_it_is_first_published
         restart.join()
     with site.broker.client() as broker:
         assert broker.llen("celery") == 1
+
+
+def test_usage_outlasts_an_outage_that_outlasts_the_tasks_patience(tmp_path):
+    with (
+        RedisServer(tmp_path, "--appendonly", "yes") as store,
+        Guard.from_url(store.url, timeout=0.2) as guard,
+    ):
+
+        @Celery(broker="memory://").task(base=TurnTask, guard=guard, lease=0.2, patience=0, shared=False)
+        def agent(turn):
+            store.kill()
+            return End(usage=Usage(7))
+
+        run = guard.start("r")
+        agent.apply((run.id, run.snapshot().epoch, "main", 1))
+        store.start()
+        wait_until(lambda: run.snapshot().tokens == 7, "the usage")
