@@ -1,7 +1,7 @@
 -- On a cluster: tells a run what settle.lua has posted, and the warnings that this earned.
--- In: id, posted, warnings?, is_sweep. Out: ok. Events: warning.
+-- In: posted?, warnings?, is_sweep. Out: ok. Events: warning.
 local journal = require('records.journal')
-local receipts = require('records.receipts')
+local recent = require('records.recent')
 local runs = require('records.run')
 local sharing = require('turns.sharing')
 
@@ -9,8 +9,11 @@ local run, refusal = runs.load()
 if not run then return refusal end
 
 journal.trim(run)
-if run.request.warnings and not receipts.recall(run) then
-  sharing.record_warnings(run, run.request.warnings)
-  receipts.keep(run, 'done')
+for _, warning in ipairs(run.request.warnings or {}) do
+  local id = redis.sha1hex(warning.line)
+  if not recent.recall('receipt', id) then
+    sharing.record_warnings(run, { warning })
+    recent.keep('receipt', id, 'done')
+  end
 end
 return runs.commit(run)

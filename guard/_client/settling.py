@@ -13,7 +13,6 @@ from guard._store.keys import KeySpace
 from guard._store.requests import Ask, Reply, Request, new_id, nothing
 
 _REMEMBERED_RUNS = 10_000
-_LONGEST_JOURNAL = 16
 _LATE_CHARGE_MS = 5000
 _ABOUT_THE_CALL = ("lane", "whole_run", "number", "epoch", "worker")
 
@@ -25,10 +24,12 @@ class Settler:
         self._ask, self._keys, self._index = ask, keys, index
         self._posted: OrderedDict[str, dict[str, Any]] = OrderedDict()
 
-    def prepare(self, request: Request[Any]) -> None:
-        """Tell the run what has been posted since, which keeps its journal short at no cost."""
-        posted = self._posted.get(request.run_id)
-        request.amend(sharded=True, **({"posted": posted} if posted else {}))
+    def prepare(self, request: Request[Any], answer: object = None) -> None:
+        """Tell the run what has been posted since, which keeps its journal short at no cost.
+
+        What an earlier try of the request has brought is dropped, as it may be long out of date.
+        """
+        request.amend(sharded=True, posted=self._posted.get(request.run_id), answer=answer, has_entry=None)
 
     async def complete(
         self, request: Request[Any], reply: Reply, send: Callable[[Request[Any]], Awaitable[Reply]]
@@ -57,9 +58,9 @@ class Settler:
 
     async def _settle(self, request: Request[Any], reply: Reply, warnings: list[Any]) -> bool:
         """Post the reply's bill, and return whether the run must hear the answer."""
-        owed, record = reply["owed"], self._keys.record(request.run_id)
+        owed, keys = reply["owed"], [self._keys.record(request.run_id), self._keys.absent]
         try:
-            settled = await self._ask("settle", [record], id=new_id(), bill=owed["bill"])
+            settled = await self._ask("settle", keys, bill=owed["bill"])
         except GuardError as error:
             if reply["status"] in ("needs_answer", "turn"):
                 raise
@@ -74,17 +75,16 @@ class Settler:
             with suppress(KeyError):
                 self._posted.popitem(last=False)
         if settled.get("answer") or reply["status"] == "needs_answer":
-            request.amend(answer=settled["answer"] or {})
-            self.prepare(request)
+            self.prepare(request, settled["answer"] or {})
             return True
-        reply["needs_trim"] = owed["entries"] > _LONGEST_JOURNAL or request.name == "sweep"
+        reply["needs_trim"] = owed["needs_trim"]
         return False
 
     async def _tell_run(
         self, request: Request[Any], warnings: list[Any], send: Callable[[Request[Any]], Awaitable[Reply]]
     ) -> None:
         about = {name: request.fields[name] for name in _ABOUT_THE_CALL if name in request.fields}
-        fields = about | {"id": new_id(), "is_sweep": True} | ({"warnings": warnings} if warnings else {})
+        fields = about | {"is_sweep": True} | ({"warnings": warnings} if warnings else {})
         telling = Request("settled", request.run_id, request.keys, fields, nothing)
         self.prepare(telling)
         with suppress(GuardError):  # the call itself has been applied

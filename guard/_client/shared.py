@@ -83,7 +83,8 @@ async def _override(self: BaseBudget, **fields: object) -> None:
     while True:
         budget, now_ms = await self._definition()
         layout = counters.layout(dispatcher.keys, budget, self.value, now_ms)
-        reply = await dispatcher.ask("override", [layout["definition"].encode()], budget=layout, **fields)
+        keys = [layout["definition"].encode(), dispatcher.keys.absent]
+        reply = await dispatcher.ask("override", keys, budget=layout, **fields)
         if reply["status"] == "ok":
             return
 

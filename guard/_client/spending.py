@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from guard._models.usage import Usage
 from guard._store.requests import new_id, this_process
-from guard.limits import KEY_BYTES, checked_count, checked_text
+from guard.limits import ID_BYTES, KEY_BYTES, checked_count, checked_text
 
 Amounts = dict[str, int]
 """What is added to each counter of a run, and how many of the tokens are `unpriced`."""
@@ -48,7 +48,9 @@ class Expense:
 
     @property
     def model(self) -> str | None:
-        return self.usage.model if self.usage else None
+        """As a counter's row names it. No name is a reason to lose a charge."""
+        name = self.usage and self.usage.model
+        return name[:ID_BYTES].encode(errors="replace").decode() if name else None
 
     @property
     def share(self) -> dict[str, Any]:

@@ -200,6 +200,8 @@ async def next[TurnT: BaseTurn](
     outcome = await self._outcome(results, usage, checkpoint)
     if self._context.numbered:
         outcome["numbered"] = True
+    if self._attempt.successor:
+        outcome["handed_out"] = True
     return await self._report("next", self._successor, **outcome)
 
 

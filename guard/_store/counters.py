@@ -15,7 +15,7 @@ from guard._store.state import Fields, moment
 
 _DAY_MS = 86_400_000
 _KEPT = 400  # days, or periods if those are shorter
-_PERIODS_AHEAD = 3
+_PERIODS_AHEAD = 4
 _UNITS = ("cost", "tokens", "runs")
 
 

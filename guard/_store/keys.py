@@ -59,6 +59,15 @@ class KeySpace:
         """Return the key of what a run has posted to shared counters on a cluster."""
         return self._shared("posted", run_id).encode()
 
+    @property
+    def absent(self) -> bytes:
+        """A key of the counters' slot that never exists.
+
+        Scripts work out the keys of counters themselves, so Redis can't see that a reshard has put one on
+        another shard. A call that also names this key is refused until the whole slot has moved.
+        """
+        return self._shared("absent").encode()
+
     def counters_pattern(self, budget: str | None) -> str:
         start = self._shared("budget") if budget is None else self.definition(budget)
         return _literal(start) + ":*[0-9]"

@@ -76,8 +76,8 @@ class Request[T]:
         self.amend(**changes)
 
     def amend(self, **changes: object) -> None:
-        """Send other fields from now on. `fields` stay as the caller gave them."""
-        self._changes = {**self._changes, **changes}
+        """Send other fields from now on, leaving `fields` as they are. `None` takes a change back."""
+        self._changes = {name: it for name, it in (self._changes | changes).items() if it is not None}
         self.body = to_json(self.fields | self._changes)
 
     def command(self, *, with_source: bool = False) -> tuple[Any, ...]:

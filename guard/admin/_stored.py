@@ -15,6 +15,7 @@ from guard._models.shared import BudgetStatus
 from guard._redis.connections import Command
 from guard._redis.transport import TimedCall
 from guard._store.keys import PARTS
+from guard._store.requests import nothing
 from guard._store.summary import Summary
 from guard.limits import ID_BYTES, checked_labels, checked_text
 
@@ -54,8 +55,13 @@ def keys(run: Run) -> dict[str, timedelta | None]:
 def delete(run: Run) -> None:
     """Remove the run. Its workers get `RunNotFound`, and its id can be started anew."""
     dispatcher, state = run._dispatcher, run._keys[0]
-    epoch = _send(dispatcher, state, ("HGET", state, "epoch"))
+    epoch, owed, plan = _send(dispatcher, state, ("HMGET", state, "epoch", "owed", "plan"))
+    if owed:  # any call settles that
+        complete(dispatcher.call(run._request("settled", nothing, is_sweep=True)))
     _send(dispatcher, state, ("DEL", *run._keys))
+    if plan:
+        record = dispatcher.keys.record(run.id)
+        _send(dispatcher, record, ("HDEL", record, "counted_until_ms"))
     if epoch:
         complete(dispatcher.index.remove(Entry(epoch.decode(), run.id)))
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from guard import BudgetSpent, Policy, RunNotFound, SharedBudget, TurnBusy, Usage, admin, queues
+from guard import BudgetSpent, Guard, Policy, RunNotFound, SharedBudget, TurnBusy, Usage, admin, queues
 from tests.support.servers import wait_until
 from tests.support.turns import fresh, kinds, read, stopped, story
 
@@ -224,3 +224,71 @@ def test_a_tasks_lane_is_parked_until_there_is_room(guard):
     guard.budget("tenant/month", "acme").set(max_tokens=20)
     assert (due(), story(run, "republished")) == ([2], [])
     assert run.begin(2).attempt == 1
+
+
+@pytest.mark.parametrize("face", ["sync"])
+def test_each_parked_lane_wakes_when_its_own_reserve_fits(guard):
+    run, woken = start(guard, max_tokens=10), []
+    run.charge(Usage(10))
+    for lane, tokens in (("small", 5), ("large", 500)):
+        queues.register(run, lane, "agent", "", 0.02)
+        refused(run.begin, 1, lane=lane, reserve=Usage(tokens))
+        assert queues.register(run, lane, "agent", "", 0.02) is None  # a repeated start
+    guard.budget(NAME, "acme").set(max_tokens=15)
+    time.sleep(0.05)
+    queues.sweep(guard, ["agent"], woken.append)
+    assert [message.lane for message in woken] == ["small"]
+
+
+def test_a_refused_lane_that_never_comes_back_does_not_stop_the_clock_for_ever(guard):
+    run = start(guard, max_tokens=10)
+    run.charge(Usage(10))
+    refused(run.begin, lane="sub-agent")
+    refused(run.begin, lane="large", reserve=Usage(50))
+    guard.budget(NAME, "acme").set(max_tokens=100)
+    run.begin().end([fresh()])
+    assert [name for name, lane in run.snapshot().lanes.items() if lane.paused] == ["large"]
+    run.begin(reserve=Usage(50))
+    assert not run.snapshot().paused
+
+
+def test_of_several_spent_budgets_the_one_that_resets_last_is_named(guard):
+    long = SharedBudget(period=timedelta(days=36_500), max_tokens=1, name="long")
+    run = guard.start("r", Policy(shared=[SharedBudget(period="hour", max_tokens=1), long]))
+    run.charge(Usage(1))
+    assert refused(run.begin).budget == "long"
+
+
+def test_a_next_is_judged_with_its_own_spending_while_its_lane_waits(guard):
+    run = start(guard, max_tokens=10)
+    turn = run.begin()
+    turn.charge(Usage(10))
+    refused(run.begin)
+    guard.budget(NAME, "acme").set(max_tokens=20)
+    assert refused(turn.next, usage=Usage(10)).spent == 20
+
+
+def test_a_repeated_next_keeps_the_turn_that_it_has_given(guard):
+    run = start(guard, max_tokens=10)
+    first = run.begin()
+    second = first.next([fresh()])
+    run.charge(Usage(10))
+    assert (first.next([fresh()]).number, second.finish().turns) == (2, 2)
+
+
+def test_a_refused_turn_is_given_no_advice(guard):
+    run = start(guard, max_tokens=10)
+    turn = run.begin().next([read()]).next([read()])
+    refused(turn.next, [read()], usage=Usage(10))
+    assert story(run, "advice") == []
+
+
+def test_a_deleted_run_counts_again_when_it_is_started_anew(url):
+    with Guard.from_url(url) as guard:
+        admin.delete(start(guard, max_runs=1))
+        refused(start, guard, max_runs=1)
+
+
+def test_any_model_name_makes_a_small_row(guard):
+    start(guard).charge(Usage(1, cost=0, model="\ud800" + "m" * 100_000))
+    assert list(guard.budget(NAME, "acme").status().by_model) == ["?" + "m" * 255]

@@ -92,7 +92,7 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
     assert state | {"verdict_unconfirmed", "owed", "owed_entries"} == {
         name.removeprefix("shadow_") for name in documented(r"field \| meaning")
     } - {"verdict_..."}
-    assert lanes == documented("name")
+    assert lanes | {"spent_before"} == documented("name")
     assert notes == documented("note")
     assert keys == set(re.findall(r"^## (`.*)", PAGE.read_text(encoding="utf-8"), re.M))
 

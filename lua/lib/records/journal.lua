@@ -3,6 +3,8 @@
 local plans = require('records.plan')
 local states = require('records.state')
 
+local LONGEST = 16
+
 local function unposted(run)
   local entries, posted = {}, run.request.posted
   local last = posted and posted.epoch == run.epoch and posted.serial or 0
@@ -40,7 +42,9 @@ local function attach(run, reply, ttl_ms)
   local plan, periods = cjson.decode(run.plan_text), nil
   if question then plan, periods = plans.load(run) end
   reply.owed = {
-    epoch = run.epoch, entries = #entries,
+    epoch = run.epoch,
+    -- Entries that have been posted must not outlast the record of that, as they might in a long pause.
+    needs_trim = #entries > 0 and (#entries > LONGEST or run.request.is_sweep or run.state.paused_at_ms) and true,
     bill = cjson.encode({
       epoch = run.epoch, ttl_ms = ttl_ms, warn_at = tonumber(run.state.warn_at), plan = plan,
       entries = entries, question = question, periods = periods,

@@ -33,7 +33,9 @@ local function load(run)
   if run.request.calendars then take_calendars(run, plan) end
   for i = 1, #plan do
     periods[i] = period_at(plan[i], run.now)
-    if not periods[i] then
+    local calendar = plan[i].calendar
+    -- Its last period is a spare one, for the counters' shard.
+    if not periods[i] or calendar and periods[i].ends == calendar[#calendar] then
       run.instead = { status = 'needs_calendars', now_ms = run.now, plan = run.plan_text }
       plan = {}
       break

@@ -117,6 +117,7 @@ local function save(run)
     state.last_seen_ms, state.last_worker = run.now, run.request.worker
     if task and task.heard_at_ms and run.named_lane then task.heard_at_ms = run.now end
   end
+  if run.request.posted then require('records.journal').trim(run) end
   save_lane(run)
   writes.apply(keys.state, state)
   renew_keys(run)

@@ -44,8 +44,9 @@ local function put(budget, hold)
   set(budget, member(hold), hold.until_ms)
 end
 
-local function includes(budget, hold)
-  return has(budget, member(hold))
+local function is_live(budget, hold, now)
+  local until_ms = tonumber(redis.call('ZSCORE', budget.key .. ':holds', member(hold)))
+  return until_ms and until_ms > now and has(budget, member(hold))
 end
 
 local function drop_lapsed(budget, now)
@@ -54,4 +55,4 @@ local function drop_lapsed(budget, now)
   end
 end
 
-return { put = put, includes = includes, held = held, drop_lapsed = drop_lapsed }
+return { put = put, is_live = is_live, held = held, drop_lapsed = drop_lapsed }

@@ -15,7 +15,7 @@ local function store(run, name, payload, resend_ms)
   local task = run.lane.task or { heard_at_ms = run.now, resumes_seen = run.state.resumes or 0 }
   run.lane.task, run.state.has_tasks, task.name, task.resend_ms = task, 1, name, resend_ms
   if payload then writes.changes(keys.tasks)[run.request.lane] = payload end
-  look_at(run, resend_ms and not task.parked and run.now + resend_ms)
+  look_at(run, resend_ms and task.parked ~= 'pause' and run.now + resend_ms)
 end
 
 local function payload(run)

@@ -20,15 +20,15 @@ local function describe(counter, unit)
   }
 end
 
--- Each line is crossed once for a period, a unit and a limit. Its mark has the id of the call that crossed it, so
--- that a resend to the counters' shard is told again.
+-- Each line is crossed once for a period, a unit and a limit. On a cluster its mark has the id of what crossed it,
+-- so that whoever posts that again is told again.
 local function cross(counter, unit, reason, call)
   local mark = table.concat({ reason, unit, counters.limit(counter, unit) }, ':')
   local crossed_by = writes.read(counter.key, mark)
   if crossed_by and (crossed_by ~= call.id or counter.changes and counter.changes[mark]) then return end
   counters.changes(counter)[mark] = call.id or '1'
   local warning = describe(counter, unit)
-  warning.reason = reason
+  warning.reason, warning.line = reason, counter.key .. ':' .. mark
   table.insert(call.warnings, warning)
 end
 
@@ -58,21 +58,38 @@ local function post(plan, entry, call)
 end
 
 -- A limit of N allows N, so a turn needs at least 1 of each unit, and a start needs a run too.
+-- Of several that are spent, the one that resets last says how long to wait.
 local function find_spent(all, question)
+  local found, resets_at_ms = nil, 0
   for _, counter in ipairs(all) do
     for i = 1, question.starts and #UNITS or #UNITS - 1 do
       local unit = UNITS[i]
       local limit, needed = counters.limit(counter, unit), question.reserve and question.reserve[unit] or 1
-      if limit and counter.spent[unit] + math.max(1, needed) > tonumber(limit) then return describe(counter, unit) end
+      local is_spent = limit and counter.spent[unit] + math.max(1, needed) > tonumber(limit)
+      if is_spent and (counter.period.ends or math.huge) > resets_at_ms then
+        found, resets_at_ms = describe(counter, unit), counter.period.ends or math.huge
+      end
     end
   end
+  return found
+end
+
+-- The least that any counter has left of each unit that has a limit.
+local function measure_room(all)
+  local room = {}
+  for _, counter in ipairs(all) do
+    for _, unit in ipairs({ 'cost', 'tokens' }) do
+      local limit = counters.limit(counter, unit)
+      if limit then room[unit] = math.min(room[unit] or math.huge, limit - counter.spent[unit]) end
+    end
+  end
+  return room
 end
 
 local function is_crowded_out(all, hold, now)
   local holds = require('records.shared_holds')
   for _, counter in ipairs(all) do
     holds.drop_lapsed(counter.budget, now)
-    if holds.includes(counter.budget, hold) then return false end -- a resend
     for _, unit in ipairs({ 'cost', 'tokens' }) do
       local limit = hold[unit] > 0 and counters.limit(counter, unit)
       if limit and counter.spent[unit] + holds.held(counter.budget, unit) + hold[unit] > tonumber(limit) then
@@ -90,11 +107,15 @@ local function find_conflict(plan)
 end
 
 -- Answers whether a run may start, or a turn begin, with the `conflict`, the budget that is `spent`, or how long to
--- wait for other holds. If it may, the run is counted or the hold taken. In `shadow` mode it always may.
+-- wait for other holds. If it may, the run is counted or the hold taken. In `shadow` mode it always may, and so
+-- may a resend that finds its hold. A question that only `measures` is told the `room`.
 local function answer(plan, periods, question, call)
   local conflict = question.starts and find_conflict(plan)
   if conflict then return { conflict = conflict } end
+  if #plan == 0 then return {} end -- the call has been put off for want of a calendar
   local all = open_all(plan, periods, call.now)
+  if question.measures then return { room = measure_room(all) } end
+  if question.hold and require('records.shared_holds').is_live(plan[1], question.hold, call.now) then return {} end
   local spent = not question.shadow and find_spent(all, question)
   if spent then return { spent = spent } end
   if question.hold then

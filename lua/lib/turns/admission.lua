@@ -8,19 +8,19 @@ local verdict = require('rules.verdict')
 -- Returns the refusal, if a shared budget has no room for a new attempt.
 local function reply_without_share(run, turn)
   local request = run.request
-  local may_assume = #turn.attempts == 0 and not (request.reserve or run.lane.waiting or run.state.paused_at_ms)
-  local answer = require('turns.sharing').ask_for_room(run, request.reserve, request.hold_ms, may_assume)
-  return answer.spent and require('turns.waiting').begin(run, answer.spent, request.reserve)
+  local answer = require('turns.sharing').ask_for_room(run, request.reserve, request.hold_ms, true)
+  -- The end of a `next` stands, so that the counters have its spending when they answer.
+  if run.question and not require('turns.trust').extend(run, turn) then return { status = 'needs_answer' } end
+  return answer.spent and require('turns.waiting').begin(run, answer.spent)
     or answer.wait_ms and replies.busy(turn, answer.wait_ms)
 end
 
 -- On a cluster, a first attempt that was admitted on trust stands only once the shared counters have agreed.
 local function reply_to_resend(run, turn, attempt)
-  local is_on_trust = #turn.attempts == 1 and not (attempt.totals or turn.winner or turn.notes.reserved)
-  if run.plan_text and run.request.sharded and is_on_trust then
+  if run.plan_text and run.request.sharded and require('turns.trust').is_open(run, turn) then
     local spent = require('turns.sharing').ask_for_room(run, nil, nil, true).spent
     if spent then
-      require('turns.waiting').retract(run, turn)
+      require('turns.trust').retract(run, turn)
       return require('turns.waiting').begin(run, spent)
     end
   end
@@ -71,7 +71,7 @@ local function begin_attempt(run, turn)
   turn.changed = true
   if attempt.number == 1 then count_turn(run, turn) else notes.lease = nil end
   if run.state.paused_at_ms and (attempt.number == 1 or lane.waiting) then require('rules.pauses').resume_lane(run) end
-  if run.state.paused_at_ms and run.plan_text then require('rules.pauses').end_budget_waits(run) end
+  if run.plan_text and run.state.paused_at_ms then require('turns.waiting').release_others(run) end
   if lane.waiting then lane.waiting = nil end
   budgets.warn(run)
   if attempt.number == 1 and run.lane.advice then notes.advice = require('rules.advice').deliver(run) end

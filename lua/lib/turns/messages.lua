@@ -1,7 +1,6 @@
 -- Decides when the lane of a task needs a message: when it is woken, and when it has been silent for too long.
 local events = require('records.events')
 local leases = require('turns.leases')
-local states = require('records.state')
 local tasks = require('records.tasks')
 local turns = require('records.turns')
 
@@ -76,11 +75,8 @@ end
 
 -- Whether the shared budgets would now admit the turn that they last refused.
 local function has_room(run)
-  if run.has_room == nil then
-    local reserve = states.text(run.state, 'waiting_reserve')
-    run.has_room = not require('turns.sharing').ask_for_room(run, reserve and cjson.decode(reserve) or nil).spent
-  end
-  return run.has_room
+  run.room = run.room or require('turns.sharing').ask(run, { measures = true }).room or {}
+  return require('turns.waiting').fits(run.lane, run.room)
 end
 
 -- Returns the lane's message if it needs one and is of a task that the sweeper `can_publish`, and then when to look
