@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StrictBool,
@@ -54,6 +55,12 @@ def tool_rules(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, ToolRule]:
     return {name: read(rule) for name, rule in stored.items()}
 
 
+def _listed(budgets: object) -> object:
+    if isinstance(budgets, Mapping | SharedBudget):
+        raise ValueError("give a list of budgets, which in TOML is [[shared]], with two brackets")
+    return () if budgets is None else budgets
+
+
 def _named_apart(budgets: Sequence[SharedBudget]) -> tuple[SharedBudget, ...]:
     names = [budget.name for budget in budgets]
     if twice := [name for name in names if names.count(name) > 1]:
@@ -67,7 +74,9 @@ class Policy(Limits):
     The limits themselves are the rows of `Limits`.
     """
 
-    shared: Annotated[Sequence[SharedBudget], Field(max_length=8), AfterValidator(_named_apart)] = ()
+    shared: Annotated[
+        Sequence[SharedBudget], Field(max_length=8), BeforeValidator(_listed), AfterValidator(_named_apart)
+    ] = ()
     cache_read_weight: Annotated[float, Field(strict=True, ge=0, le=1)] = 0.1
     warn_at: Annotated[float, Field(strict=True, gt=0, lt=1)] | None = 0.8
     repeat_thresholds: Thresholds | None = (3, 5, 8)

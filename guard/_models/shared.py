@@ -63,6 +63,8 @@ class SharedBudget:
     """By default the likes of `tenant/day`, `all/month` and `tenant/90s`."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.period, timedelta) and self.zone != "UTC":
+            raise ValueError("a length is counted from the Unix epoch: for a zone, name a period such as day")
         name = f"{self.per or 'all'}/{self.period_name}" if self.name is None else self.name
         object.__setattr__(self, "name", checked_text("a shared budget's name", name, ID_BYTES))
 

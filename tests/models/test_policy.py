@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from guard import Policy, ToolRule
+from guard import Policy, SharedBudget, ToolRule
 
 REFUSED = [
     *[("max_turns", value) for value in (None, 0, -1, True, 5.0, "5")],
@@ -59,3 +59,33 @@ def test_a_copy_that_skipped_validation_is_refused_at_start(guard, store):
 def test_a_policy_comes_back_as_it_was_given(guard, policy):
     assert guard.start("r", policy).snapshot().policy == policy
     assert Policy.model_validate_json(policy.model_dump_json()) == policy
+
+
+def test_a_policy_file_has_shared_budgets(tmp_path):
+    path = tmp_path / "policy.toml"
+    path.write_bytes(
+        b'\xef\xbb\xbf[[shared]]\r\nper = "tenant"\r\nperiod = "Day"\r\nzone = "europe/berlin"\r\n'
+        b'max_cost = 50\r\n[[shared]]\r\nperiod = "90m"\r\nmax_runs = "none"\r\n'
+    )
+    daily, metered = (
+        SharedBudget("tenant", "day", "Europe/Berlin", 50),
+        SharedBudget(period=timedelta(minutes=90)),
+    )
+    assert Policy.from_file(path).shared == (daily, metered)
+    path.write_text('shared = "none"')
+    assert Policy.from_file(path).shared == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[shared]\nper = "tenant"', "two brackets"),
+        ('[[shared]]\nperiod = "1d"\nzone = "Europe/Berlin"', "shared.0.* name a period"),
+        ("[[shared]]\nmax_cots = 1", "shared.0.max_cots"),
+        ("".join(f"[[shared]]\nperiod = {seconds}\n" for seconds in range(1, 10)), "at most 8"),
+    ],
+)
+def test_a_bad_shared_budget_in_a_file_is_named(tmp_path, text, cause):
+    (tmp_path / "policy.toml").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        Policy.from_file(tmp_path / "policy.toml")
