@@ -64,6 +64,8 @@ def replay(
     reports = [Report(name, Policy.from_file(name), kept) for name in policies] or [
         Report("default", Policy(), kept)
     ]
+    if names := sorted({str(budget.name) for report in reports for budget in report.policy.shared}):
+        session.tell(f"Shared budgets are left out, as records have no labels or times: {', '.join(names)}.")
     bad: list[BadRecord] = []
     with Guard.from_url(
         session.given_url or "memory://", f"{session.prefix}:replay-{uuid4().hex[:8]}", 10

@@ -77,7 +77,7 @@ def replay(
 
 def _playable(policy: Policy, recorded: RecordedRun) -> Policy:
     """Drops the limits that a record can't be judged by, and shortens the TTL in case of a crash."""
-    changes = {"shadow": False, "max_wall_time": None, "ttl": timedelta(minutes=10)}
+    changes = {"shadow": False, "max_wall_time": None, "shared": (), "ttl": timedelta(minutes=10)}
     if policy.max_cost and any(turn.tokens and turn.usage.nanodollars() is None for turn in recorded.turns):
         changes["max_cost"] = None
     return policy.model_copy(update=changes)

@@ -4,8 +4,12 @@ import re
 import pytest
 from click.testing import CliRunner
 
+from guard import Guard, Policy
 from guard.cli import main
+from guard.replay import read_runs
+from guard.replay import replay as replay_one
 from tests.replay.records import run_of
+from tests.support.servers import dump
 
 STALL = [[("read", {"path": name}, "same")] for name in "ab" * 7]
 POLLING = [[("<b>status</b>", {}, "running")]] * 12 + [[]]
@@ -68,6 +72,20 @@ def test_a_server_gives_the_same_and_is_left_empty(replay, server):
     assert replay("logs", "--url", server.url).stdout == replay("logs").stdout
     with server.client() as client:
         assert client.dbsize() == 0
+
+
+def test_shared_budgets_are_left_out_and_their_counters_left_alone(replay, server, tmp_path):
+    (tmp_path / "shared.toml").write_text('[[shared]]\nper = "tenant"\n[[shared]]\nmax_tokens = 1')
+    policy = Policy.from_file("shared.toml")
+    with Guard.from_url(server.url) as guard, server.client(decode_responses=True) as client:
+        guard.start("real", policy, {"tenant": "acme"})
+        before = dump(client)
+        result = replay("logs", "--policy", "shared.toml", "--url", server.url)
+        [recorded] = read_runs([tmp_path / "stall.json"])
+        assert replay_one(guard, recorded, policy).turns == 10  # under the fleet's own prefix
+        assert dump(client) == before
+    assert result.stdout.split() == replay("logs").stdout.replace("default", "shared.toml").split()
+    assert re.fullmatch("Shared budgets are left out.*: all/day, tenant/day.\n", result.stderr)
 
 
 def test_the_page_draws_each_stop_and_keeps_text_as_text(replay, tmp_path):
