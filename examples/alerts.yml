@@ -32,3 +32,13 @@ groups:
         labels: {severity: page}
         annotations:
           summary: Runs with a dollar budget fail because a model has no price.
+      - alert: TurnguardSharedBudgetNearlySpent
+        expr: sum(increase(turnguard_warnings_total{reason="shared_budget"}[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: A shared budget is nearly spent. `turnguard budget list` has it at the top.
+      - alert: TurnguardSharedBudgetSpent
+        expr: sum(increase(turnguard_warnings_total{reason="shared_budget_spent"}[15m])) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A shared budget is spent, so its runs wait. `turnguard budget list` has it at the top.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from guard import Charge, Event, EventKind
+from guard import Charge, Event, EventKind, Reason
 
 
 class Metric(NamedTuple):
@@ -20,6 +20,17 @@ ADVICE = Metric("advice", "Items of advice handed to turns.", ("kind",))
 LANES_STOPPED = Metric("lanes_stopped", "Lanes that a stall ended alone.", ("reason",))
 SWEPT = Metric("runs_swept", "Runs that got their verdict from a sweep.")
 REPUBLISHED = Metric("republished", "Messages that a sweep had to publish again.")
+SHARED_WARNINGS = {
+    Reason.SHARED_BUDGET: Metric(
+        "shared_budget_warnings", "Counters of shared budgets that have reached warn_at.", ("budget", "unit")
+    ),
+    Reason.SHARED_BUDGET_SPENT: Metric(
+        "shared_budgets_spent", "Counters of shared budgets that have reached a limit.", ("budget", "unit")
+    ),
+}
+SHARED_WAITS = Metric(
+    "shared_budget_waits", "Lanes that have begun to wait for a shared budget.", ("budget",)
+)
 SPENT = {
     "turns": Metric("ended_run_turns", "Turns of ended runs, at their verdict.", ("outcome",)),
     "tokens": Metric("ended_run_tokens", "Tokens of ended runs, at their verdict.", ("outcome",)),
@@ -36,6 +47,8 @@ METRICS = (
     LANES_STOPPED,
     SWEPT,
     REPUBLISHED,
+    *SHARED_WARNINGS.values(),
+    SHARED_WAITS,
     TOKENS,
     DOLLARS,
     *SPENT.values(),
@@ -53,7 +66,7 @@ def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
 def increments(news: Event | Charge, labels: Sequence[str]) -> Iterator[tuple[Metric, dict[str, str], float]]:
     """Yield each counter that an event or a charge adds to, with its dimensions and the amount.
 
-    Run ids, lanes and tool names are unbounded, so they are never dimensions.
+    Run ids, lanes, tool names and the values of shared budgets are unbounded, so never dimensions.
     """
     chosen = {name: news.labels.get(name, "") for name in labels}
     for metric, values, amount in _counts(news) if isinstance(news, Event) else _spending(news):
@@ -73,6 +86,10 @@ def _counts(event: Event) -> Iterator[tuple[Metric, tuple[str, ...], float]]:
             yield STARTED, (), 1
         case EventKind.WARNING:
             yield WARNINGS, (reason,), 1
+            if event.reason in SHARED_WARNINGS:
+                yield SHARED_WARNINGS[Reason(reason)], (event.details["budget"], event.details["unit"]), 1
+        case EventKind.PAUSED if "budget" in event.details:
+            yield SHARED_WAITS, (event.details["budget"],), 1
         case EventKind.ADVICE:
             yield ADVICE, (reason,), 1
         case EventKind.LANE_STOPPED:

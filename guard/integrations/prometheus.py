@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from wsgiref.simple_server import WSGIServer
 
-from guard import AdviceKind, Charge, Event, Outcome, Reason
+from guard import AdviceKind, Charge, Event, Outcome, Reason, SharedBudget
 from guard.admin import BUDGETS
 from guard.integrations._extras import needs_extra
 from guard.integrations._metrics import ENDED, METRICS, Metric, checked_labels, increments
@@ -25,6 +25,7 @@ _VALUES: dict[str, list[str]] = {
     "reason": [*Reason],
     "kind": [*AdviceKind],
     "model": [],
+    "unit": ["cost", "tokens", "runs"],
 }
 _STALLS = (Reason.NO_PROGRESS, Reason.REPEATED_ROOT_CAUSE)
 _VERDICTS = [
@@ -38,10 +39,17 @@ _VERDICTS = [
 class Metrics:
     """Counts events and charges. `labels` names run labels to count by; keep their values few.
 
+    The series of these `budgets`, such as a policy's `shared`, exist from the start.
     Where workers fork, set PROMETHEUS_MULTIPROC_DIR before they start, so that the children's counts add up.
     """
 
-    def __init__(self, labels: Sequence[str] = (), registry: CollectorRegistry = REGISTRY) -> None:
+    def __init__(
+        self,
+        labels: Sequence[str] = (),
+        registry: CollectorRegistry = REGISTRY,
+        *,
+        budgets: Sequence[SharedBudget] = (),
+    ) -> None:
         self._labels, self._registry, self._pid = checked_labels(labels), registry, os.getpid()
         # The library chooses its mode as it is imported, so the environment may no longer show it.
         self._is_multiprocess = values.ValueClass is not values.MutexValue
@@ -56,7 +64,7 @@ class Metrics:
         }
         if not labels:  # `increase()` misses the first count of a series that did not exist at zero
             for metric, counter in self._counters.items():
-                for dimensions in _series(metric):
+                for dimensions in _series(metric, budgets):
                     counter.labels(*dimensions)
 
     def __call__(self, news: Event | Charge) -> None:
@@ -79,7 +87,8 @@ class Metrics:
         return start_http_server(port, address, registry)[0]
 
 
-def _series(metric: Metric) -> Sequence[tuple[str, ...]]:
+def _series(metric: Metric, budgets: Sequence[SharedBudget]) -> Sequence[tuple[str, ...]]:
     if metric is ENDED:
         return _VERDICTS
-    return list(product(*(_VALUES[name] for name in metric.dimensions))) if metric.dimensions else []
+    known = _VALUES | {"budget": [str(budget.name) for budget in budgets]}
+    return list(product(*(known[name] for name in metric.dimensions))) if metric.dimensions else []

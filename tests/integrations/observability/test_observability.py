@@ -12,7 +12,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from prometheus_client import CollectorRegistry, generate_latest
 
-from guard import Guard, Policy, Usage
+from guard import BudgetSpent, Guard, Policy, SharedBudget, Usage
 from guard.integrations.logs import log_event
 from guard.integrations.opentelemetry import Telemetry
 from guard.integrations.prometheus import Metrics
@@ -87,12 +87,35 @@ def test_prometheus_counts_by_chosen_labels_and_never_by_run():
         Metrics(["reason"], CollectorRegistry())
 
 
+def test_shared_budgets_are_counted_from_zero_by_name_and_unit_and_never_by_value():
+    registry, policy = CollectorRegistry(), Policy(shared=[SharedBudget("tenant", "total", max_tokens=10)])
+    guard = Guard.from_url("memory://", on_event=Metrics(registry=registry, budgets=policy.shared))
+    waits = {"budget": "tenant/total"}
+    series = {
+        "shared_budget_warnings": waits | {"unit": "tokens"},
+        "shared_budgets_spent": waits | {"unit": "tokens"},
+        "shared_budget_waits": waits,
+        "warnings": {"reason": "shared_budget_spent"},
+    }
+
+    def counts():
+        return [registry.get_sample_value(f"turnguard_{name}_total", series[name]) for name in series]
+
+    assert counts() == [0, 0, 0, 0]
+    guard.start("a", policy, {"tenant": "acme"}).charge(Usage(8))
+    guard.start("b", policy, {"tenant": "globex"}).begin().finish(usage=Usage(10))
+    with pytest.raises(BudgetSpent):
+        guard.start("c", policy, {"tenant": "initech"}).begin().next(usage=Usage(10))
+    assert counts() == [3, 2, 1, 2]
+    assert not re.search(b"acme|globex|initech", generate_latest(registry))
+
+
 def test_the_alert_rules_ask_only_for_series_that_exist_from_the_start():
     registry = CollectorRegistry()
     Metrics(registry=registry)
     exposed = generate_latest(registry).decode()
     asked = re.findall(r"(turnguard_\w+)(?:\{(.*?)\})?\[", (ROOT / "examples/alerts.yml").read_text())
-    assert len(asked) == 7
+    assert len(asked) == 9
     assert all(re.search(rf"^{name}\b.*{label}.* 0.0$", exposed, re.M) for name, label in asked)
 
 
