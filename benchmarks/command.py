@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.timing import Rows, turns
-from guard import Guard
+from guard import Guard, Policy, SharedBudget, Usage
 from tests.cli.scene import populate
 from tests.support.servers import RedisServer
 
@@ -46,6 +46,21 @@ def measure(*arguments: str) -> list[float]:
     return list(map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *arguments]).split()))
 
 
+def fill_counters(server: RedisServer, counters: int) -> None:
+    """A counter for each of so many tenants, with two models."""
+    policy = Policy(shared=[SharedBudget("tenant", "month", max_cost=50)])
+    with Guard.from_url(server.url) as guard:
+        for number in range(counters):
+            run = guard.start(f"run-{number}", policy, {"tenant": f"tenant-{number}"})
+            for model in ("large", "small"):
+                run.charge(Usage(1000, cost=number % 20, model=model))
+
+
+def _timed(rounds: int, *arguments: str) -> str:
+    seconds, megabytes = zip(*(measure(*arguments) for _ in range(rounds)), strict=True)
+    return f"{statistics.median(seconds):.2f} s, {max(megabytes):.0f} MB"
+
+
 def times(runs: int = 100_000, live: int = 1000) -> Rows:
     with TemporaryDirectory() as directory, RedisServer(Path(directory)) as server:
         fill(server, runs, live)
@@ -63,5 +78,9 @@ def times(runs: int = 100_000, live: int = 1000) -> Rows:
             ("list --status live", 5, (*command, "list", "--status", "live")),
             ("sweep", 5, (*command, "sweep")),
         ):
-            seconds, megabytes = zip(*(measure(*arguments) for _ in range(rounds)), strict=True)
-            yield name, f"{statistics.median(seconds):.2f} s, {max(megabytes):.0f} MB"
+            yield name, _timed(rounds, *arguments)
+        with server.client() as client:
+            client.flushall()
+        fill_counters(server, runs // 10)
+        for line in ("budget list", "spend --by value --by model --csv", "budget show tenant/month tenant-1"):
+            yield f"{line}, {runs // 10:,} counters", _timed(3, *command, *line.split())

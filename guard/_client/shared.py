@@ -26,7 +26,7 @@ class BaseBudget:
         return f"<budget {self.name!r}" + ("" if self.value is None else f" of {self.value!r}") + ">"
 
     async def _definition(self) -> tuple[SharedBudget, int]:
-        budget, now_ms = await _definition(self._dispatcher, self.name)
+        budget, now_ms = await definition(self._dispatcher, self.name)
         if budget.per is None and self.value is not None:
             raise ValueError(f"the shared budget {self.name!r} is for all runs, so it takes no value")
         if budget.per is not None and self.value is None:
@@ -92,7 +92,7 @@ async def _override(self: BaseBudget, **fields: object) -> None:
 async def statuses(dispatcher: Dispatcher, name: str | None, *, past: bool) -> AsyncGenerator[BudgetStatus]:
     """Yield the counters of one budget or of all, in the present period or with `past` in any."""
     if name is not None:
-        await _definition(dispatcher, name)
+        await definition(dispatcher, name)
     seen: dict[bytes, None] = {}
     async for _, page in pages(dispatcher, dispatcher.keys.counters_pattern(name), "TYPE", "hash"):
         if keys := [key for key in page if key not in seen]:
@@ -103,7 +103,7 @@ async def statuses(dispatcher: Dispatcher, name: str | None, *, past: bool) -> A
                     yield counters.status(counter, now_ms)
 
 
-async def _definition(dispatcher: Dispatcher, name: str) -> tuple[SharedBudget, int]:
+async def definition(dispatcher: Dispatcher, name: str) -> tuple[SharedBudget, int]:
     """Return the budget that has this name, and Redis's time."""
     found, now_ms = await _read(dispatcher, [dispatcher.keys.definition(name).encode()])
     if not found:

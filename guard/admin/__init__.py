@@ -6,7 +6,17 @@ from guard._redis.faults import is_refusal, lacks_permission, transient_cause
 from guard._store.summary import Summary
 from guard.admin._notices import channel, watch
 from guard.admin._servers import primaries
-from guard.admin._stored import Evidence, delete, evidence, ids, keys, keys_without_ttl, spending, summaries
+from guard.admin._stored import (
+    Evidence,
+    definition,
+    delete,
+    evidence,
+    ids,
+    keys,
+    keys_without_ttl,
+    spending,
+    summaries,
+)
 
 __all__ = [
     "BUDGETS",
@@ -16,6 +26,7 @@ __all__ = [
     "Summary",
     "Unit",
     "channel",
+    "definition",
     "delete",
     "evidence",
     "ids",

@@ -11,7 +11,7 @@ from guard._client.blocking import Guard, Run, drain
 from guard._client.dispatcher import Dispatcher
 from guard._client.index import Entry
 from guard._completion import complete
-from guard._models.shared import BudgetStatus
+from guard._models.shared import BudgetStatus, SharedBudget
 from guard._redis.connections import Command
 from guard._redis.transport import TimedCall
 from guard._store.keys import PARTS
@@ -85,6 +85,11 @@ def ids(guard: Guard, beginning: str) -> list[str]:
     dispatcher = guard._dispatcher
     pages = drain(finding.all_runs(dispatcher, checked_text("run id", beginning, ID_BYTES)))
     return sorted({dispatcher.keys.run_id(key) for _, page in pages for key in page})
+
+
+def definition(guard: Guard, name: str) -> SharedBudget:
+    """Return the shared budget of this name without its limits, which each run's policy has."""
+    return complete(shared.definition(guard._dispatcher, name))[0]
 
 
 def spending(guard: Guard, name: str | None = None) -> Iterator[BudgetStatus]:

@@ -2,7 +2,7 @@
 
 import click
 
-from guard.cli import _control, _doctor, _list, _replay, _show, _sweep, _timeline, _top
+from guard.cli import _control, _doctor, _list, _replay, _shared, _show, _spend, _sweep, _timeline, _top
 from guard.cli._passwords import PasswordSafeGroup
 from guard.cli._session import group_options
 
@@ -38,6 +38,8 @@ for _command in (
     _control.resume,
     _control.extend,
     _control.steer,
+    _shared.budget,
+    _spend.spend,
     _sweep.sweep,
     _doctor.doctor,
     _replay.replay,

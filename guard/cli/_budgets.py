@@ -9,10 +9,16 @@ from guard import Outcome, Snapshot
 from guard.admin import BUDGETS, Summary, Unit
 from guard.cli._words import dollars, duration
 
-LIVE = ("active", "paused", "overdue")
+LIVE = ("active", "paused", "waiting", "overdue")
 STATUSES = (*LIVE, *map(str, Outcome))
 COLOURS = defaultdict(
-    lambda: "red", active="green", paused="cyan", overdue="yellow", completed="none", cancelled="magenta"
+    lambda: "red",
+    active="green",
+    paused="cyan",
+    waiting="yellow",
+    overdue="yellow",
+    completed="none",
+    cancelled="magenta",
 )
 _SHOWN: dict[Unit, Callable[[Any], str]] = {
     Unit.COUNT: "{:,}".format,
@@ -34,6 +40,11 @@ class Gauge(NamedTuple):
         if self.limit is None:
             return 0
         return float(self.used / self.limit if self.limit else self.used > 0)
+
+    @property
+    def amounts(self) -> str:
+        used = self.show(self.used)
+        return f"{used}, no limit" if self.limit is None else f"{used} of {self.show(self.limit)}"
 
 
 def budgets(run: Snapshot | Summary) -> list[Gauge]:
@@ -57,6 +68,8 @@ def fullest(run: Snapshot | Summary) -> Gauge:
 def status(run: Snapshot | Summary) -> str:
     if verdict := run.verdict:
         return verdict.outcome
+    if run.waiting_for:
+        return "waiting"
     return "paused" if run.paused else "overdue" if run.is_overdue else "active"
 
 

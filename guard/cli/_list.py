@@ -39,7 +39,7 @@ LONGEST_TABLE = 2000
     multiple=True,
     type=click.Choice(["live", *STATUSES], case_sensitive=False),
     metavar="STATUS",
-    help=f"Only runs that are {', '.join(STATUSES)}, or live (the first three). Repeat it to allow several.",
+    help=f"Only runs that are {', '.join(STATUSES)}, or live (the first four). Repeat it to allow several.",
 )
 @click.option(
     "--sort", type=click.Choice(list(ORDERS), case_sensitive=False), help="Highest first. [default: recent]"
@@ -57,7 +57,8 @@ def list_runs(
 ) -> None:
     """List runs, with their budget use, warnings and verdict.
 
-    An overdue run is past its time, and no worker has called since. BUDGET is the fullest one.
+    A waiting run has been refused by the shared budget under REASON. An overdue one is past its time, and
+    no worker has called since. BUDGET is the fullest of the run's own.
 
     \b
     Example:

@@ -138,13 +138,20 @@ def group_options(function: Decorated) -> Decorated:
     return _with_options(wraps(function)(lambda **shared: function()))
 
 
+def _earlier(option: str) -> Any:
+    """Return a shared option as it was given before the command, to the nearest group."""
+    group = click.get_current_context().parent
+    while group and group.parent and not group.params[option]:
+        group = group.parent
+    return group and group.params[option]
+
+
 def with_session(command: Decorated) -> Decorated:
     """Gives a command its `Session`, and turns errors into one line and an exit code."""
 
     @wraps(command)
     def run(**options: Any) -> None:
-        earlier = click.get_current_context().find_root().params
-        session = Session(*(options.pop(name) or earlier[name] for name in ("url", "prefix", "as_json")))
+        session = Session(*(options.pop(name) or _earlier(name) for name in ("url", "prefix", "as_json")))
         try:
             command(session, **options)
             for id, failure in session.failures.items():

@@ -1,24 +1,21 @@
 """`turnguard show`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 
 import click
 from rich.console import RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
-from guard import Policy, Run, Snapshot, admin
+from guard import GuardError, Policy, Run, SharedBudget, Snapshot, admin
 from guard.cli._budgets import COLOURS, budgets, idle, status
+from guard.cli._counters import LIMITS, cells, heading, limited, meaning, reset
+from guard.cli._layout import Row, echo_page, gauge_cells, section
 from guard.cli._session import Session, as_json, with_session
 from guard.cli._words import clock, duration, pairs, plural, printable, sentence
 
 MOST_LANES = 20
 MOST_REPEATS = 5
-BAR = 20
-
-Row = Sequence[str | Text]
 
 
 @click.command()
@@ -38,10 +35,7 @@ def show(session: Session, run_id: str) -> None:
     if session.as_json:
         session.emit(snapshot)
         return
-    with session.out.capture() as screen:
-        for part in _parts(session, run, snapshot):
-            session.out.print(part)
-    click.echo("\n".join(line.rstrip() for line in screen.get().splitlines()), color=True)
+    echo_page(session.out, _parts(session, run, snapshot))
 
 
 def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[RenderableType]:
@@ -58,15 +52,17 @@ def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[Renderabl
         ("labels", pairs(snapshot.labels)),
         ("tokens", _token_shares(snapshot)),
     ]
-    yield from _section("", [fact for fact in facts if fact[1]])
-    yield from _section("Budgets", list(_budgets(snapshot, session)))
-    yield from _section("Lanes", list(_lanes(snapshot)))
-    yield from _section("Repeats most", _repeats(run))
-    yield from _section("Policy (* not the default)", [[_policy(snapshot.policy)]])
+    yield from section("", [fact for fact in facts if fact[1]])
+    yield from section("Budgets", list(_budgets(snapshot, session)))
+    for budget in snapshot.policy.shared:
+        yield from _shared_budget(snapshot, budget, session)
+    yield from section("Lanes", list(_lanes(snapshot)))
+    yield from section("Repeats most", _repeats(run))
+    yield from section("Policy (* not the default)", [[_policy(snapshot.policy)]])
     ttls = [
         (key, ttl) for key, ttl in admin.keys(run).items() if not key.endswith(":tasks")
     ]  # users' arguments
-    yield from _section(
+    yield from section(
         "Keys", [(key, "no TTL" if ttl is None else f"TTL {duration(ttl)}") for key, ttl in ttls]
     )
 
@@ -74,6 +70,8 @@ def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[Renderabl
 def _summary(run: Snapshot) -> str:
     if run.verdict:
         return sentence(run.verdict)
+    if run.waiting_for:
+        return f"Waiting for the shared budget {run.waiting_for} to reset or be raised."
     if run.paused:
         return "Paused: its clock stands until it is resumed."
     if run.is_overdue:
@@ -92,29 +90,24 @@ def _token_shares(run: Snapshot) -> str:
     return f"{run.tokens:,} billed; " + "; ".join(shown) if shown else ""
 
 
-def _section(title: str, rows: Sequence[Row]) -> Iterator[RenderableType]:
-    if rows:
-        table = Table.grid(padding=(0, 2))
-        for _ in rows[0]:
-            table.add_column(overflow="fold")
-        for row in rows:
-            table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
-        yield Text(f"\n{title}" if title else "", "bold")
-        yield Padding.indent(table, 2)
-
-
 def _budgets(run: Snapshot, session: Session) -> Iterator[Row]:
-    full, empty = "#-" if session.out.options.ascii_only else "█░"
-    width = BAR if session.out.width >= 72 else BAR // 4
     for budget in budgets(run):
-        used = budget.show(budget.used)
-        if budget.limit is None:
-            yield budget.name, "", "", f"{used}, no limit"
-            continue
-        filled = round(min(1, budget.share) * width)
-        colour = "red" if budget.share >= 1 else "yellow" if budget.name in run.warnings else "green"
-        bar = Text.assemble((full * filled, colour), (empty * (width - filled), "dim"))
-        yield budget.name, bar, f"{budget.share:4.0%}", f"{used} of {budget.show(budget.limit)}"
+        yield budget.name, *gauge_cells(session.out, budget, is_warned=budget.name in run.warnings)
+
+
+def _shared_budget(run: Snapshot, budget: SharedBudget, session: Session) -> Iterator[RenderableType]:
+    """Draw the run's counter against the limits that this run is judged by, which others may not share."""
+    name, value = str(budget.name), run.labels[budget.per] if budget.per else None
+    rows: list[Row]
+    try:
+        counter = session.guard.budget(name, value).status()
+    except (GuardError, ValueError) as error:  # its shard is away, or it has expired
+        about, rows = meaning(budget), [[str(error)]]
+    else:
+        own = {limit: getattr(budget, limit) for limit in LIMITS if limit not in counter.overridden}
+        about = f"{meaning(budget)}; {reset(counter)}"
+        rows = [cells(session.out, counter, gauge) for gauge in limited(counter.model_copy(update=own))]
+    yield from section(heading(name, value, about), rows)
 
 
 def _lanes(run: Snapshot) -> Iterator[Row]:
@@ -151,6 +144,8 @@ def _policy(policy: Policy) -> Text:
     default, stored = Policy(), policy.model_dump(mode="json", exclude_defaults=True)
     words = []
     for name, value in policy:
+        if name == "shared":  # each has a section of its own
+            continue
         shown = duration(value) if isinstance(value, timedelta) else as_json(stored.get(name, value))
         is_default = value == getattr(default, name)
         words.append(Text(f"{name}={shown}", "dim") if is_default else Text(f"*{name}={shown}"))

@@ -1,6 +1,5 @@
 """Tables of runs: fitted to a terminal, and tab-separated in a pipe."""
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from rich.text import Text
 
 from guard import Snapshot
 from guard.cli._budgets import COLOURS, fullest, idle, status
+from guard.cli._layout import echo_tabbed
 from guard.cli._words import compact, dollars, duration, pairs, printable
 
 _GAP = 2
@@ -34,7 +34,7 @@ def _budget(run: Snapshot) -> str:
 def _why(run: Snapshot) -> str:
     if run.verdict:
         return run.verdict.reason or ""
-    return f"shadow:{run.shadow_verdict.reason}" if run.shadow_verdict else ""
+    return run.waiting_for or (f"shadow:{run.shadow_verdict.reason}" if run.shadow_verdict else "")
 
 
 RUN = Column("RUN", lambda run: run.id, 10)
@@ -52,12 +52,8 @@ LABELS = Column("LABELS", lambda run: pairs(run.labels), 1)
 
 
 def echo_separated(runs: Iterable[Snapshot], columns: Sequence[Column]) -> None:
-    stream = sys.stdout
-    stream.write("\t".join(column.heading for column in columns) + "\n")
-    for run in runs:
-        cells = (printable(str((column.exact or column.shown)(run))) or "-" for column in columns)
-        stream.write("\t".join(cells) + "\n")
-    stream.flush()
+    rows = ([(column.exact or column.shown)(run) for column in columns] for run in runs)
+    echo_tabbed([column.heading for column in columns], rows)
 
 
 def fitted(runs: Sequence[Snapshot], columns: Sequence[Column], width: int) -> Table:

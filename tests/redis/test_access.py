@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from guard import GuardError, Policy, ToolResult, Usage
+from guard import BudgetSpent, GuardError, Policy, SharedBudget, ToolResult, Usage
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump, keys_without_ttl, wait_until
 from tests.support.turns import failure, fresh
@@ -45,6 +45,28 @@ def test_the_documented_user_can_make_every_call(deploy, kind, connect, name):
     assert run.begin().next([fresh()]).finish() == run.stop()
     assert run.events()[-1].kind == "terminated"
     assert [snapshot.tokens for snapshot in guard.runs({"test": name})] == [1]
+
+
+def test_the_documented_user_can_share_budgets(deploy, kind, connect, name):
+    guard = connect(as_user(deploy(kind)))
+    policy = Policy(
+        shared=[
+            SharedBudget("tenant", period, max_tokens=10, name=name + period) for period in ("day", "total")
+        ]
+    )
+    run, total = guard.start(name, policy, {"tenant": "acme"}), guard.budget(name + "total", "acme")
+    run.begin(lane="lapsing", lease=0.001, reserve=Usage(1))
+    turn = run.begin(lease=5, reserve=Usage(5))
+    turn.charge(Usage(1))
+    turn.renew()
+    with pytest.raises(BudgetSpent):
+        turn.next([fresh()], usage=Usage(9))
+    for budget in (total, guard.budget(name + "day", "acme")):
+        budget.set(max_tokens=20)
+    run.begin().finish(usage=Usage(1))
+    total.unset()
+    budget.history()
+    assert [counter.tokens for counter in guard.budgets(total.name)] == [total.status().tokens] == [11]
 
 
 def test_the_documented_user_is_kept_to_the_prefix(deploy, connect):

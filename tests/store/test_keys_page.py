@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from itertools import pairwise
 
 import pytest
 
@@ -102,13 +103,16 @@ def test_the_recipes_work(server):
     with Guard.from_url(server.url) as guard:
         run = guard.start("ticket-42", labels={"tenant": "acme"})
         turn = run.begin().next([read()] * 3, usage=Usage(1234))
-        guard.start("other", labels={"tenant": "globex"})
+        daily = Policy(shared=[SharedBudget("tenant", max_cost=2)])
+        with pytest.raises(BudgetSpent):
+            guard.start("other", daily, {"tenant": "globex"}).begin().next(usage=Usage(1, cost=3))
+        guard.budget("tenant/day", "acme").set(max_runs=7)
 
         def cook(recipe):
             script = recipe.replace("redis-cli", f"redis-cli -p {server.port}")
             return subprocess.check_output(["bash", "-eo", "pipefail", "-c", script], text=True, timeout=30)
 
-        found, why, spenders, tenant, repeats, timeline, halt = map(cook, blocks(PAGE, "sh"))
+        found, why, spenders, tenant, repeats, timeline, halt, *shared = map(cook, blocks(PAGE, "sh"))
         assert sorted(found.split()) == ["guard:{other}:state", "guard:{ticket-42}:state"]
         assert "1234" in why.split()
         assert spenders.split()[:2] == ["1234", "guard:{ticket-42}:state"]
@@ -117,3 +121,7 @@ def test_the_recipes_work(server):
         assert [json.loads(line)["kind"] for line in timeline.splitlines()] == ["started", "advice"]
         assert halt.strip() == "1"
         assert stopped(turn.next).reason == "wall_time"
+        dearest, counter, waiting = map(str.split, shared)
+        assert re.match(r"3000000000 guard:budget:{guard}:tenant/day:globex:\d+ ", " ".join(dearest))
+        assert {("value", "acme"), ("override", '{"runs":"7"}')} < set(pairwise(counter))
+        assert [waiting[0], *map(json.loads, waiting[1:])] == ["guard:{other}:state", {"main": "tenant/day"}]
