@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support.deployments import Cluster
@@ -32,3 +34,12 @@ def empty_cluster(cluster):
 @pytest.fixture
 def guard(url, connect):
     return connect(url)
+
+
+@pytest.fixture(params=["server", "cluster"])
+def site(request):
+    """An empty real Redis of each kind, with its `url` and its `servers`."""
+    if request.param == "cluster":
+        return request.getfixturevalue("empty_cluster")
+    server = request.getfixturevalue("server")
+    return SimpleNamespace(url=server.url, servers=[server])
