@@ -45,6 +45,8 @@ class Result(NamedTuple):
     error: str | None = None
     """An error code, if the format's own signal says that the call failed."""
     tool: str = ""
+    seconds: float | None = None
+    """How long the call took, if a log says."""
 
 
 class Call(NamedTuple):

@@ -37,11 +37,12 @@ class Transcript:
     """Takes a history's messages in order. Prompts before the first reply belong to no exchange.
 
     A result that answers no call is an error. With `is_excerpt`, its call is taken to be an earlier one.
+    With `has_unique_ids`, pieces that share an id are one reply even with results between them.
     """
 
-    def __init__(self, *, is_excerpt: bool = False) -> None:
+    def __init__(self, *, is_excerpt: bool = False, has_unique_ids: bool = False) -> None:
         self.exchanges = [Exchange()] if is_excerpt else []
-        self._is_excerpt = is_excerpt
+        self._is_excerpt, self._has_unique_ids = is_excerpt, has_unique_ids
         self._last: Message | None = None
         self._waiting: dict[tuple[str, str], tuple[Exchange, deque[Pair]]] = {}
 
@@ -49,7 +50,7 @@ class Transcript:
         if message.role == "other":
             return
         if message.role == "model":
-            if not (self._last and is_one_reply(self._last, message)):
+            if not self._continues_reply(message):
                 self.exchanges.append(Exchange())
             self.exchanges[-1].reply.append(message)
         elif message.calls:
@@ -61,6 +62,11 @@ class Transcript:
             self._open(call)
         for result in message.results:
             self._pair_of(result).result = result
+
+    def _continues_reply(self, message: Message) -> bool:
+        if self._has_unique_ids and message.id and self.exchanges:
+            return any(piece.id == message.id for piece in self.exchanges[-1].reply[:1])
+        return self._last is not None and is_one_reply(self._last, message)
 
     def _open(self, call: Call) -> None:
         exchange, pair = self.exchanges[-1], Pair(call)
