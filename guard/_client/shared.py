@@ -94,13 +94,26 @@ async def statuses(dispatcher: Dispatcher, name: str | None, *, past: bool) -> A
     if name is not None:
         await definition(dispatcher, name)
     seen: dict[bytes, None] = {}
+    ended: dict[
+        tuple[bytes, ...], None
+    ] = {}  # most keys are history, which need not be read to be passed over
     async for _, page in pages(dispatcher, dispatcher.keys.counters_pattern(name), "TYPE", "hash"):
-        if keys := [key for key in page if key not in seen]:
+        if keys := [key for key in page if key not in seen and _period_of(key) not in ended]:
             seen.update(dict.fromkeys(keys))
             found, now_ms = await _read(dispatcher, keys)
             for counter in found:
-                if "name" in counter and (past or int(counter.get("resets_at_ms", now_ms + 1)) > now_ms):
+                if "name" not in counter:
+                    continue
+                if past or int(counter.get("resets_at_ms", now_ms + 1)) > now_ms:
                     yield counters.status(counter, now_ms)
+                else:
+                    budget = dispatcher.keys.definition(counter["name"])
+                    ended[budget.encode(), counter["starts_at_ms"].encode()] = None
+
+
+def _period_of(key: bytes) -> tuple[bytes, ...]:
+    """Return a counter's key without its label's value: its budget, and the start of its period."""
+    return tuple(key.rsplit(b":", 2)[::2])
 
 
 async def definition(dispatcher: Dispatcher, name: str) -> tuple[SharedBudget, int]:

@@ -75,7 +75,8 @@ def happening(event: Event) -> str:
         return f"waits for {details['budget']}"
     if "unit" in details:
         counter = " ".join(filter(None, (details["budget"], details.get("value"))))
-        return f"{counter}: {details['unit']} at {details['percent']}%"
+        is_spent = event.reason == Reason.SHARED_BUDGET_SPENT
+        return f"{counter}: {details['unit']} at {details['percent']}%" + ", spent" * is_spent
     if "percent" in details:
         return f"{event.reason} at {details['percent']}%"
     if "budget" in details:

@@ -52,11 +52,26 @@ def test_the_list_has_the_present_counters_with_the_fullest_first(cli, tenants, 
     assert re.search(r"all/total +never +\$59.99, no limit", screen)
 
 
+def test_history_that_fills_several_pages_hides_no_present_counter(cli, tenants, server):
+    with server.client() as client, client.pipeline(transaction=False) as batch:
+        [old] = client.keys("guard:budget:*:acme:15*")
+        for number in range(3000):
+            batch.copy(old, old.replace(b"acme", b"%d" % number))
+        batch.execute()
+    assert [it["value"] for it in cli.json("budget", "list")] == ["acme", "globex", None]
+    assert cli.json("spend", NAME, "--by", "period")[1]["cost"] == 7 * 3001
+
+
 def test_a_waiting_run_names_its_budget_and_is_shown_against_its_own_limit(cli, tenants):
     [row] = cli("list", "--status", "waiting").stdout.splitlines()[1:]
     assert row.split("\t")[:3] == ["a", "waiting", NAME]
     assert len(cli.json("list", "--status", "live")) == 2
     tenants.start("on a better plan", plan(500), {"tenant": "acme"})
+    assert [line.split("\t")[3] for line in cli("events", "a").stdout.splitlines()[1:]] == [
+        f"{NAME} acme: cost at 100%",
+        f"{NAME} acme: cost at 100%, spent",
+        f"waits for {NAME}",
+    ]
     text = cli("show", "a").stdout
     assert f"a  waiting\nWaiting for the shared budget {NAME} " in text
     assert re.search(
