@@ -33,7 +33,8 @@ class RunStopped(GuardError):
 
     def __str__(self) -> str:
         note = f": {self.verdict.note!r}" if self.verdict.note else ""
-        return f"run {self.run_id!r} has ended as {self.verdict}{note}"
+        why = f": {self.verdict.explanation}" if self.verdict.explanation else ""
+        return f"run {self.run_id!r} has ended as {self.verdict}{note}{why}"
 
 
 class LaneStopped(GuardError):

@@ -11,6 +11,7 @@ LABEL_BYTES = 1024
 LABELS = 64
 NOTE_CHARACTERS = 2000
 PAYLOAD_BYTES = 2_000_000
+PREVIEW_CHARACTERS = 1000
 RESULTS = 10_000
 # Lua counts in doubles and its JSON keeps 14 digits; these keep every figure exact.
 COUNT = 10**12

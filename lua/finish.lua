@@ -1,6 +1,6 @@
 -- Ends a turn with the model's answer. In `main` that completes the run, unless a stall warning stands.
--- In: a report, checkpoint?. Out: verdict (to the attempt that completed the run), ok, stopped or done.
--- Events: warning, warning_cleared, terminated.
+-- In: a report, text? (its digest), checkpoint?. Out: verdict (to the attempt that completed the run), ok, stopped,
+-- lane_stopped or done. Events: warning, warning_cleared, lane_stopped, terminated.
 local ending = require('turns.ending')
 local replies = require('turns.replies')
 local reports = require('turns.reports')
@@ -15,6 +15,7 @@ local report = reports.charge(run)
 local turn, is_main = report.turn, run.request.lane == 'main'
 if ending.claim(run, report) then
   stalls.judge_answer(run)
+  if run.request.text and not (is_main or verdict.is_over(run)) then require('rules.prose').judge(run, turn) end
   if not verdict.is_over(run) then
     turn.notes.finished, run.lane.finished = true, true
     if run.lane.task then require('records.tasks').remove(run) end

@@ -2,6 +2,7 @@
 -- In: id, new_context?. Out: ok or stopped. Events: steered, warning_cleared, warning, terminated.
 local events = require('records.events')
 local no_progress = require('rules.no_progress')
+local nothing_new = require('rules.nothing_new')
 local once = require('turns.once')
 local repeats = require('rules.repeats')
 local root_cause = require('rules.root_cause')
@@ -10,8 +11,10 @@ local runs = require('records.run')
 local function steer(run)
   events.record(run, 'steered')
   no_progress.reset(run, run.request.new_context)
+  nothing_new.reset(run)
   if run.request.new_context then -- another agent, which made none of the last one's calls
     repeats.forget(run)
+    run.lane.outputs, run.lane.same_result = nil, nil
     root_cause.clear(run)
   end
 end

@@ -255,7 +255,8 @@ def read_rules(reply: Reply) -> Rules | None:
     """Read a lane's tool rules from a reply. One that stands in for Redis's has none."""
     if "tools" not in reply:
         return None
-    return stored_rules(reply["tools"], reply["error_scopes"], reply.get("lane_tools", "{}"))
+    lane_tools, preview = reply.get("lane_tools", "{}"), reply.get("preview", 0)
+    return stored_rules(reply["tools"], reply["error_scopes"], lane_tools, preview)
 
 
 def milliseconds(name: str, seconds: float) -> int:
@@ -275,4 +276,5 @@ def _completion(reply: Reply) -> Verdict | None:
 def _advice(item: dict[str, Any]) -> Advice:
     budget = Reason.named(item["budget"]) if "budget" in item else None
     kind = AdviceKind.named(item["kind"])
-    return Advice(kind, item.get("count", 0), item.get("tool"), item.get("error"), budget, "firm" in item)
+    tone = "firm" in item, "waiting" in item
+    return Advice(kind, item.get("count", 0), item.get("tool"), item.get("error"), budget, *tone)

@@ -10,12 +10,15 @@ from weakref import WeakValueDictionary
 from pydantic_core import from_json
 from xxhash import xxh3_64_hexdigest
 
+from guard._evidence import gists
 from guard._evidence.canonical import NO_OMISSIONS, Omissions, json_or_text
-from guard._evidence.fingerprint import fingerprint
+from guard._evidence.fingerprint import Packed, digest, fingerprint, packed
 from guard._models.policy import ToolRule, tool_rules
 from guard._models.results import ToolResult
 
 _NAME_CHARACTERS = 64
+_ECHO_BYTES = 200
+_TELLING_BYTES = 64
 
 
 class _ToolProfile(NamedTuple):
@@ -31,37 +34,36 @@ class Rules:
     """Digests tool results under a policy's tool rules and error scopes."""
 
     def __init__(
-        self, tools: Mapping[str, ToolRule], error_scopes: Mapping[str, str], name: str | None = None
+        self,
+        tools: Mapping[str, ToolRule],
+        error_scopes: Mapping[str, str],
+        name: str | None = None,
+        preview: int = 0,
     ) -> None:
-        self._tools, self._error_scopes = tools, error_scopes
+        self._tools, self._error_scopes, self._preview = tools, error_scopes, preview
         self.name = name
         """The digest by which a turn's token names these rules."""
         self._tool = lru_cache(1024)(self._profile)
 
     def digests(self, results: Iterable[ToolResult]) -> list[dict[str, object]]:
+        """Returns the fields of each result, as lua/lib/rules/results.lua lists them."""
         return list(map(self._digest, results))
 
     def _digest(self, result: ToolResult) -> dict[str, object]:
         tool = self._tool(result.tool)
-        arguments = json_or_text(result.arguments) if isinstance(result.arguments, str) else result.arguments
-        call = _combine(tool.digest + fingerprint(arguments, tool.argument_omissions))
-        output = fingerprint(result.result, tool.result_omissions)
-        code = result.code
+        given = json_or_text(result.arguments) if isinstance(result.arguments, str) else result.arguments
+        arguments, code = packed(given, tool.argument_omissions), result.code
         if code is None:
-            return {**tool.fields, "call": call, "evidence": _combine(call + output)}
-
-        if isinstance(result.error, BaseException):
-            output += fingerprint(result.error, tool.result_omissions)
-        code_digest, scope = fingerprint(code), self._error_scopes.get(code)
-        narrowed_by = {"call": call + output, "result": output, None: ""}[scope]
-        return {
-            **tool.fields,
-            "call": call,
-            "evidence": _combine(call + output + code_digest),
-            "error": _safe_name(code),
-            "cause": _combine(tool.digest + code_digest + narrowed_by),
-            "scoped_by_call": scope == "call",
-        }
+            fields = _success(tool, arguments, result)
+        else:
+            fields = _failure(tool, arguments, result, code, self._error_scopes.get(code))
+        if result.seconds:
+            fields["seconds"] = result.seconds
+        if result.progress is not None:
+            fields["progress"] = result.progress
+        if self._preview:
+            fields["preview"] = gists.preview(arguments, self._preview)
+        return fields | tool.fields
 
     def _profile(self, name: str) -> _ToolProfile:
         matches = (rule for glob, rule in self._tools.items() if fnmatchcase(name, glob))
@@ -71,6 +73,8 @@ class Rules:
             fields["poll"] = True
         if not rule.progress:
             fields["never_progress"] = True
+        if name == "think" and name not in self._tools:  # each thought is new, and none is news
+            fields["gist"] = False
         return _ToolProfile(
             fingerprint(name),
             fields,
@@ -79,17 +83,72 @@ class Rules:
         )
 
 
+def _success(tool: _ToolProfile, arguments: Packed, result: ToolResult) -> dict[str, object]:
+    call, value = _combine(tool.digest + digest(arguments)), packed(result.result, tool.result_omissions)
+    output = digest(value)
+    gist = gists.gist(value, output)
+    fields: dict[str, object] = {
+        "call": call,
+        "evidence": _combine(call + output),
+        "output": _combine(tool.digest + gist.digest),
+    }
+    if gist.digest != output:
+        fields["gist"] = _combine(call + gist.digest)
+    if gist.size >= _ECHO_BYTES and gist.size > gists.size(arguments):
+        fields["may_echo"] = True
+    return fields
+
+
+def _failure(
+    tool: _ToolProfile, arguments: Packed, result: ToolResult, code: str, scope: str | None
+) -> dict[str, object]:
+    call, code_digest = _combine(tool.digest + digest(arguments)), fingerprint(code)
+    parts = [result.result, result.error] if isinstance(result.error, BaseException) else [result.result]
+    output, quiet, size = "", "", 0
+    for part in parts:
+        value = packed(part, tool.result_omissions)
+        output += (whole := digest(value))
+        if isinstance(part, BaseException):
+            value = _message(part, value, tool.result_omissions)
+        gist = gists.gist(value, whole)
+        quiet, size = quiet + gist.digest, size + gist.size
+
+    narrowed_by = {"call": call + output, "result": output, None: ""}[scope]
+    fields: dict[str, object] = {
+        "call": call,
+        "evidence": _combine(call + output + code_digest),
+        "error": _safe_name(code),
+        "cause": _combine(tool.digest + code_digest + narrowed_by),
+        "scoped_by_call": scope == "call",
+    }
+    # Such an output says nothing without its call: most searches that find nothing look the same.
+    subject = call if size < _TELLING_BYTES or code == "not_found" else tool.digest
+    if (gist_digest := _combine(subject + quiet + code_digest)) != fields["evidence"]:
+        fields["gist"] = gist_digest
+    if gists.sleeps(arguments):
+        fields["sleeps"] = True
+    return fields
+
+
+def _message(error: BaseException, hashed: Packed, omissions: Omissions) -> Packed:
+    """Returns an exception as text, in which noise can be found."""
+    try:
+        return packed(f"{type(error).__qualname__}: {error}", omissions)
+    except Exception:  # users' exceptions can raise anything
+        return hashed
+
+
 NO_RULES = Rules({}, {})
 _known: WeakValueDictionary[str | None, Rules] = WeakValueDictionary()
 known_rules = _known.get
 
 
 @lru_cache(256)
-def stored_rules(tools: str, error_scopes: str, lane_tools: str = "{}") -> Rules:
+def stored_rules(tools: str, error_scopes: str, lane_tools: str = "{}", preview: int = 0) -> Rules:
     """Builds the rules from the JSON that `begin` returns, so that a worker needs only the run's id."""
-    name, own = _combine(tools + error_scopes + lane_tools), from_json(lane_tools)
+    name, own = _combine(f"{tools}{error_scopes}{lane_tools}{preview}"), from_json(lane_tools)
     inherited = {pattern: rule for pattern, rule in from_json(tools).items() if pattern not in own}
-    rules = _known[name] = Rules(tool_rules(own | inherited), from_json(error_scopes), name)
+    rules = _known[name] = Rules(tool_rules(own | inherited), from_json(error_scopes), name, preview)
     return rules
 
 

@@ -5,7 +5,7 @@ A very large value has a different digest on each route, so the choice of route 
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
@@ -18,35 +18,46 @@ from guard._evidence.canonical import (
     is_like_json,
     json_or_text,
 )
-from guard._evidence.packing import HARMLESS_BYTES, MAX_HEIGHT, Route, pack_into, survey
+from guard._evidence.packing import HARMLESS_BYTES, MAX_HEIGHT, Converter, Route, pack, pack_into, survey
 
 _ATOMS = frozenset({int, float, bool, type(None)})
 
 
+class Packed(NamedTuple):
+    """Holds a value's fingerprint, and what that is the hash of."""
+
+    digest: str
+    content: str | bytes
+    """Text as it is, and any other value as MessagePack. It is empty if that would take too much memory."""
+
+
 def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
     """Returns 16 hexadecimal digits that identify the value, less its omitted parts."""
+    return packed(value, omissions).digest
+
+
+def packed(value: object, omissions: Omissions = NO_OMISSIONS) -> Packed:
     try:
         if omissions is NO_OMISSIONS:
-            return _packed_digest(value)
-        return _form_digest(_trimmed(value, omissions), Route.WHOLE)
+            return _packed_as_is(value)
+        return _packed_form(_trimmed(value, omissions), Route.WHOLE)
     except Exception:  # raised for whatever needs the walk, and by users' objects
-        return _form_digest(canonical_form(value, omissions))
+        return _packed_form(canonical_form(value, omissions))
 
 
-def _form_digest(form: object, route: Route | None = None) -> str:
-    return (
-        _text_digest(form) if isinstance(form, str) else pack_into(xxh3_64(), form, route=route).hexdigest()
-    )
+def _packed_form(form: object, route: Route | None = None, convert: Converter | None = None) -> Packed:
+    if isinstance(form, str):  # most results are text, which is not worth packing
+        return Packed(xxh3_64_hexdigest(str.encode(form), seed=1), str.__str__(form))
+    if (route := route or survey(form)) is Route.WHOLE:
+        content = pack(form, default=convert)
+        return Packed(xxh3_64_hexdigest(content), content)
+    return Packed(pack_into(xxh3_64(), form, convert, route).hexdigest(), "")
 
 
-def _text_digest(text: str) -> str:
-    return xxh3_64_hexdigest(str.encode(text), seed=1)
-
-
-def _packed_digest(value: object) -> str:
+def _packed_as_is(value: object) -> Packed:
     """Packs a value as it is, with each record, such as a dataclass or a model, as a dict of its fields."""
-    if isinstance(value, str):  # most results are text, which is not worth packing
-        return _text_digest(value)
+    if isinstance(value, str):
+        return _packed_form(value)
     converted: dict[int, object] = {}
 
     def convert(part: object) -> object:
@@ -56,7 +67,7 @@ def _packed_digest(value: object) -> str:
 
     if (route := survey(value, convert)) is Route.WALK_FIRST:
         raise TypeError("the value is too deep, or shares too many parts, to be packed directly")
-    return pack_into(xxh3_64(), value, convert, route).hexdigest()
+    return _packed_form(value, route, convert)
 
 
 def _trimmed(root: object, omissions: Omissions) -> object:

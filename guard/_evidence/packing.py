@@ -32,7 +32,7 @@ _OPTIONS = (
 )
 pack = partial(ormsgpack.packb, option=_OPTIONS)
 
-type _Converter = Callable[[object], object]
+type Converter = Callable[[object], object]
 type _Pieces = bytes | list[_Pieces]
 
 
@@ -44,7 +44,7 @@ class Route(Enum):
     """The value is too tall, has a cycle, or shares so many containers that even its pieces are too many."""
 
 
-def survey(root: Any, convert: _Converter | None = None) -> Route:
+def survey(root: Any, convert: Converter | None = None) -> Route:
     """Says how a value can be packed. `convert` gives plain data for any other object."""
     if type(root) is dict and len(root) <= _MAX_COPIES and _SCALARS.issuperset(map(type, root.values())):
         return Route.WHOLE  # as most arguments are
@@ -80,7 +80,7 @@ def _stored(levels: list[list[Any]]) -> int:
 
 
 def pack_into[Hash: (xxh3_64, xxh3_128)](
-    hasher: Hash, value: object, convert: _Converter | None = None, route: Route | None = None
+    hasher: Hash, value: object, convert: Converter | None = None, route: Route | None = None
 ) -> Hash:
     """Feeds the packed value to the hash, and returns that. The value must have no cycle."""
     if (route or survey(value, convert)) is Route.WHOLE:
@@ -90,7 +90,7 @@ def pack_into[Hash: (xxh3_64, xxh3_128)](
     return hasher
 
 
-def _pieces(value: Any, convert: _Converter | None, known: dict[int, _Pieces]) -> _Pieces:
+def _pieces(value: Any, convert: Converter | None, known: dict[int, _Pieces]) -> _Pieces:
     """Returns the packed value as a tree of pieces, in which a long shared part is held once."""
     if convert and type(value) not in _PACKED_AS_IS:
         value = convert(value)

@@ -23,6 +23,7 @@ from pydantic import (
 from guard._models.budgets import Limits
 from guard._models.fields import Count, Duration, Keys, Patterns, Positive, Threshold, Thresholds, faults
 from guard._models.shared import SharedBudget
+from guard.limits import PREVIEW_CHARACTERS
 
 Scope = Literal["result", "call"]
 
@@ -86,6 +87,9 @@ class Policy(Limits):
     no_progress_stop: Positive | None = 8
     root_cause_warn: Positive | None = 2
     root_cause_stop: Positive | None = 3
+    nothing_new_warn: Positive | None = 8
+    nothing_new_stop: Positive | None = 16
+    same_result_thresholds: Thresholds | None = (10, 25, 50)
     error_scopes: dict[StrictStr, Scope] = {
         "tool_error": "result",
         "non_zero_exit": "call",
@@ -94,6 +98,8 @@ class Policy(Limits):
     }
     tools: dict[StrictStr, ToolRule] = {}
     max_waits: Count | None = 100
+    wait_seconds: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = 10
+    preview: Annotated[int, Field(strict=True, ge=0, le=PREVIEW_CHARACTERS)] | None = None
     on_lane_stuck: Literal["stop_run", "stop_lane"] = "stop_run"
     remind_on_budget: StrictBool = False
     shadow: StrictBool = False
@@ -131,7 +137,7 @@ class Policy(Limits):
 
     @model_validator(mode="after")
     def _warn_before_stop(self) -> Self:
-        for rule in ("no_progress", "root_cause"):
+        for rule in ("no_progress", "root_cause", "nothing_new"):
             warn, stop = getattr(self, f"{rule}_warn"), getattr(self, f"{rule}_stop")
             if warn and stop and warn >= stop:
                 raise ValueError(f"{rule}_warn ({warn}) must be below {rule}_stop ({stop}), or None")

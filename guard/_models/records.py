@@ -1,5 +1,6 @@
 """What the guard tells its callers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
@@ -55,6 +56,7 @@ class Reason(_OpenEnum):
     SHARED_BUDGET_SPENT = auto()
     REPEATED_ROOT_CAUSE = auto()
     NO_PROGRESS = auto()
+    NOTHING_NEW = auto()
 
 
 class AdviceKind(_OpenEnum):
@@ -62,6 +64,8 @@ class AdviceKind(_OpenEnum):
     REPEATED_EVIDENCE = auto()
     REPEATED_ROOT_CAUSE = auto()
     NO_PROGRESS = auto()
+    NOTHING_NEW = auto()
+    SAME_RESULT = auto()
     BUDGET = auto()
 
 
@@ -89,6 +93,8 @@ class Advice:
     error: str | None = None
     budget: Reason | None = None
     firm: bool = False
+    waiting: bool = False
+    """The repeat may be a wait, as a call was slow."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,8 +114,23 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+def _explain_stall(facts: Mapping[str, Any]) -> str:
+    if not facts.get("count"):
+        return ""
+    first, last = facts.get("first_turn"), facts.get("last_turn")
+    turns = f" in turns {first} to {last}" if first and first != last else f" by turn {last}" if last else ""
+    if not facts.get("tool"):
+        return f"a streak of {facts['count']}{turns}, with no tool calls"
+    failing = f" failing with `{facts['error']}`" if facts.get("error") else ""
+    given = f", given {facts['preview']!r}" if facts.get("preview") else ""  # quoted, so that it stays text
+    return f"a streak of {facts['count']}{turns}, ending in `{facts['tool']}`{failing}{given}"
+
+
 class Verdict(Counters):
-    """How a run ended, with its counters at that moment."""
+    """How a run ended, with its counters at that moment.
+
+    A `stuck` one has the `count` of its streak, the lane's turns that it spanned, and its latest call.
+    """
 
     outcome: Outcome
     reason: Reason | None = None
@@ -118,6 +139,18 @@ class Verdict(Counters):
     worker: str
     at: datetime
     checkpoint: str | None = None
+    tool: str | None = None
+    error: str | None = None
+    count: int | None = None
+    first_turn: int | None = None
+    last_turn: int | None = None
+    preview: str | None = None
+    """The start of that call's arguments, if the policy keeps a `preview`."""
+
+    @property
+    def explanation(self) -> str:
+        """What a `stuck` run was stuck on, in words. It is empty for any other."""
+        return _explain_stall(vars(self))
 
     def __str__(self) -> str:
         return f"{self.outcome}/{self.reason}" if self.reason else str(self.outcome)
@@ -128,6 +161,7 @@ class Lane(_Record):
 
     turn: int
     no_progress: int
+    nothing_new: int = 0
     waits: int
     repeats: int
     strikes: int
@@ -186,6 +220,12 @@ class Event(_Record):
     at: datetime
     worker: str
     details: dict[str, Any] = {}
+
+    @property
+    def explanation(self) -> str:
+        """As `Verdict.explanation`, for a `terminated` or a `lane_stopped` event."""
+        is_stop = self.kind in (EventKind.TERMINATED, EventKind.LANE_STOPPED)
+        return _explain_stall(self.details) if is_stop else ""
 
     @field_validator("reason")
     @classmethod

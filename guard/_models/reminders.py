@@ -7,7 +7,7 @@ from guard._models.records import Advice, AdviceKind
 HEADING = "[turnguard] An automatic note on this run, not a message from the user:"
 MOST_LINES = 20
 
-_STALL_WARNINGS = (AdviceKind.NO_PROGRESS, AdviceKind.REPEATED_ROOT_CAUSE)
+_STALL_WARNINGS = (AdviceKind.NO_PROGRESS, AdviceKind.REPEATED_ROOT_CAUSE, AdviceKind.NOTHING_NEW)
 _SENTENCES = {
     AdviceKind.REPEATED_CALL: (
         "You have made the same `{tool}` call {count} times in a row. "
@@ -25,11 +25,23 @@ _SENTENCES = {
         "Your last {count} turns{latest} found nothing new. "
         "Change your approach, or this run will be stopped."
     ),
+    AdviceKind.NOTHING_NEW: (
+        "In {count} turns{latest} you have got no further: times and ids aside, the results were failures "
+        "or ones that you had. Change your approach or give your answer, or this run will be stopped."
+    ),
+    AdviceKind.SAME_RESULT: (
+        "Different `{tool}` calls have given the same result in {count} turns running. "
+        "If you expect that, go on; if not, check that they are having an effect."
+    ),
     AdviceKind.BUDGET: "This run has used {count}% of its budget for {budget}. Put what matters most first.",
 }
 _UNKNOWN = "This run seems to be repeating itself. Check that your approach is working."
 _FIRM = (
     "You have now made the same `{tool}` call {count} times in a row. Stop repeating it and change course."
+)
+_WAITING = (
+    "You have made the same `{tool}` call {count} times. "
+    "If you are waiting for something, that is fine; if not, try something else."
 )
 
 
@@ -45,7 +57,8 @@ def is_reminder(text: object) -> bool:
 
 
 def _line(item: Advice) -> str:
-    return "- " + (_FIRM if item.firm else _SENTENCES.get(item.kind, _UNKNOWN)).format(
+    sentence = _WAITING if item.waiting else _FIRM if item.firm else _SENTENCES.get(item.kind, _UNKNOWN)
+    return "- " + sentence.format(
         tool=item.tool,
         count=item.count,
         error=item.error,

@@ -24,6 +24,7 @@ Fields = Mapping[str, str]
 MILLISECOND = timedelta(milliseconds=1)
 COUNTERS = {budget.counter: budget.unit for budget in BUDGETS if budget.counter}
 
+_STALL_FACTS = ("tool", "error", "count", "first_turn", "last_turn", "preview")
 _SUFFIXES = {Unit.COUNT: "", Unit.DOLLARS: "_nanodollars", Unit.TIME: "_ms"}
 _UNITS = {"ttl": Unit.TIME} | {budget.limit: budget.unit for budget in BUDGETS}
 POLICY_FIELDS = {name: name + _SUFFIXES[_UNITS.get(name, Unit.COUNT)] for name in Policy.model_fields}
@@ -121,6 +122,7 @@ def verdict(state: Fields, name: str = "verdict") -> Verdict:
             "worker": state.get(f"{name}_worker", ""),
             "at": moment(state.get(f"{name}_at_ms", 0)),
             "checkpoint": state.get(f"{name}_checkpoint"),
+            **{fact: state.get(f"{name}_{fact}") for fact in _STALL_FACTS},
             **counters(state, f"{name}_"),
         }
     )

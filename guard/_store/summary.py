@@ -100,6 +100,7 @@ def _lane(state: stored.Fields, name: str, paused: bool) -> dict[str, Any]:
     return {
         "turn": record.get("turn", 0),
         "no_progress": record.get("no_progress", 0),
+        "nothing_new": record.get("nothing_new", 0),
         "waits": record.get("waits", 0),
         "repeats": record.get("repeats", int("last_call" in record)),
         "strikes": max(record.get("strikes", {}).values(), default=0),

@@ -40,7 +40,7 @@ def evidence(run: Run) -> list[Evidence]:
     found = []
     for field, value in entries.items():
         lane, _, name = field.decode().rpartition(":")
-        if name != "order" and not name.startswith("failed-"):
+        if name != "order" and not name.startswith(("failed-", "gist-")):
             tool, error, count, *_ = value.decode().split()
             found.append(Evidence(lane, tool, None if error == "-" else error, int(count)))
     return sorted(found, key=lambda entry: (-entry.count, entry.lane, entry.tool))

@@ -125,13 +125,14 @@ def _read(
 def _timeline(played: Replayed, policy: str) -> Section:
     rows = [
         [
-            str(step.number),
+            str(step.number) if step.lane == "main" else f"{step.number} ({step.lane})",
             ", ".join(["(steered)"] * step.steered + step.calls) or "(text)",
             step.effect,
             ", ".join(step.advice),
             ", ".join(step.warnings),
         ]
-        for step in (played.timeline or [])[: played.turns]
+        for step in played.timeline or ()
+        if step.effect != "saved"
     ]
     return Section(
         f"{played.id}, under the policy {policy}",

@@ -113,12 +113,13 @@ def _shared_budget(run: Snapshot, budget: SharedBudget, session: Session) -> Ite
 def _lanes(run: Snapshot) -> Iterator[Row]:
     def concern(name: str) -> tuple[int, int, bool]:
         lane = run.lanes[name]
-        return len(lane.warnings), lane.no_progress + lane.strikes, name == "main"
+        return len(lane.warnings), max(lane.no_progress, lane.nothing_new) + lane.strikes, name == "main"
 
     for name in sorted(run.lanes, key=concern, reverse=True)[:MOST_LANES]:
         lane = run.lanes[name]
         notes = {
             f"{plural(lane.no_progress, 'turn')} without progress": lane.no_progress,
+            f"{plural(lane.nothing_new, 'turn')} with nothing new": lane.nothing_new > lane.no_progress,
             plural(lane.waits, "wait"): lane.waits,
             f"the same call {lane.repeats} times": lane.repeats > 1,
             plural(lane.strikes, "strike"): lane.strikes,

@@ -9,6 +9,7 @@ _WHY = {budget.reason: budget.explanation for budget in BUDGETS} | {
     Reason.UNPRICED: "it has a dollar budget, but reported tokens without a cost",
     Reason.REPEATED_ROOT_CAUSE: "the same failure came back turn after turn",
     Reason.NO_PROGRESS: "its turns had stopped finding anything new",
+    Reason.NOTHING_NEW: "its turns brought only noise, repeats or failures",
 }
 
 
@@ -54,7 +55,8 @@ def sentence(verdict: Verdict) -> str:
     if verdict.reason:
         where = f" in lane {verdict.lane}" if verdict.lane not in (None, "main") else ""
         why = _WHY.get(verdict.reason, "of a rule that a later release has added")
-        return f"Stopped{where} {after}, because {why} ({verdict})."
+        stall = f": {verdict.explanation}" if verdict.explanation else ""
+        return f"Stopped{where} {after}, because {why} ({verdict}){stall}."
     if verdict.outcome == Outcome.COMPLETED:
         return f"Completed {after}."
     how = "Cancelled" if verdict.outcome == Outcome.CANCELLED else f"Ended as {verdict.outcome}"
@@ -66,7 +68,9 @@ def happening(event: Event) -> str:
     details = event.details
     if event.kind == EventKind.TERMINATED:
         outcome = "/".join(filter(None, (details["outcome"], event.reason)))
-        return f"{outcome}: {details['note']}" if details.get("note") else outcome
+        return ": ".join(filter(None, (outcome, details.get("note"), event.explanation)))
+    if event.explanation:
+        return f"{event.reason}: {event.explanation}"
     if event.kind == EventKind.EXTENDED:
         return pairs(details)
     if event.kind == EventKind.REPUBLISHED:

@@ -16,7 +16,7 @@ def log_event(event: Event) -> None:
     what = " ".join(filter(None, (event.kind, outcome, event.reason)))
     log.log(
         logging.WARNING if is_trouble else logging.INFO,
-        "run %r: %s (lane %r, turn %s)",  # quoted, so that an id can't forge a line
-        *(event.run_id, what, event.lane, event.turn),
+        "run %r: %s (lane %r, turn %s)%s",  # quoted, so that an id can't forge a line
+        *(event.run_id, what, event.lane, event.turn, event.explanation and f": {event.explanation}"),
         extra={"turnguard": event.model_dump(mode="json")},
     )

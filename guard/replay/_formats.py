@@ -3,6 +3,7 @@
 from typing import Any
 
 from guard import ToolResult, Usage, is_reminder
+from guard.limits import ID_BYTES, checked_text
 from guard.replay import _messages
 from guard.replay._recorded import RecordedRun, RecordedTurn, content, objects
 
@@ -46,13 +47,20 @@ def _flag(record: dict[str, Any], name: str) -> bool | None:
 
 def _native_turn(turn: dict[str, Any]) -> RecordedTurn:
     """Builds a turn from turnguard's own format, which lists calls with their results."""
-    results = [
-        ToolResult(call["tool"], call.get("arguments"), call.get("result"), call.get("error"))
-        for call in objects(turn["calls"], "calls")
-    ]
-    return RecordedTurn(
-        results, Usage(turn.get("tokens") or 0, cost=turn.get("cost")), bool(_flag(turn, "steered"))
-    )
+    results = list(map(_native_result, objects(turn["calls"], "calls")))
+    usage = Usage(turn.get("tokens") or 0, cost=turn.get("cost"))
+    lane, text = turn.get("lane"), turn.get("text")
+    lane = "main" if lane is None else checked_text("lane", lane, ID_BYTES)
+    if not isinstance(text, str | None):
+        raise ValueError(f"text must be a string, not {text!r:.40}")
+    if (finish := bool(_flag(turn, "finish"))) and results:
+        raise ValueError("a turn with finish is an answer, so it can have no calls")
+    return RecordedTurn(results, usage, bool(_flag(turn, "steered")), lane, finish, text)
+
+
+def _native_result(call: dict[str, Any]) -> ToolResult:
+    outcome = call["tool"], call.get("arguments"), call.get("result"), call.get("error")
+    return ToolResult(*outcome, seconds=call.get("seconds"), progress=_flag(call, "progress"))
 
 
 def _atif_turns(steps: list[dict[str, Any]], agent: object) -> list[RecordedTurn]:

@@ -1,12 +1,29 @@
 """Plays one recorded run."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import zip_longest
 from typing import Literal
 from uuid import uuid4
 
-from guard import EventKind, Guard, Outcome, Policy, Run, RunStopped, Verdict, admin
-from guard.replay._recorded import RecordedRun
+from guard import (
+    EventKind,
+    Guard,
+    Lane,
+    LaneStopped,
+    Outcome,
+    Policy,
+    Run,
+    RunStopped,
+    Snapshot,
+    Turn,
+    Verdict,
+    admin,
+)
+from guard.replay._recorded import RecordedRun, RecordedTurn
 
 Effect = Literal["progress", "wait", "stale", "answer", "over budget", "saved"]
 
@@ -18,6 +35,7 @@ class Step:
     number: int
     calls: list[str]
     steered: bool
+    lane: str = "main"
     effect: Effect = "saved"
     advice: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -45,30 +63,37 @@ def replay(
 ) -> Replayed:
     """Plays a recorded run under the policy, and then deletes the keys that it made."""
     steps = [
-        Step(number, [f"{r.tool} ({r.code})" if r.code else r.tool for r in turn.results], turn.steered)
+        Step(
+            number,
+            [f"{r.tool} ({r.code})" if r.code else r.tool for r in turn.results],
+            turn.steered,
+            turn.lane,
+        )
         for number, turn in enumerate(recorded.turns if timeline else (), 1)
     ]
     run, verdict = guard.run(uuid4().hex), None
+    played: list[int] = []
     try:
         guard.start(run.id, _playable(policy or Policy(), recorded))
         try:
-            verdict = _play(run, recorded, steps)
+            verdict = _play(run, recorded.turns, steps, played)
         except RunStopped as stop:
             verdict = stop.verdict
         if steps:
-            _annotate(run, steps)
+            _annotate(run, recorded.turns, steps)
     finally:
         admin.delete(run)
-    played = verdict.turns if verdict else len(recorded.turns)
-    saved = recorded.turns[played:]
-    stopped = verdict is not None and verdict.outcome != Outcome.COMPLETED
+    is_completed = verdict is not None and verdict.outcome == Outcome.COMPLETED
+    reached = played[-1] + 1 if is_completed else len(recorded.turns)  # what follows an answer is not saved
+    saved = [recorded.turns[index] for index in set(range(reached)).difference(played)]
+    stopped = verdict is not None and not is_completed
     tokens_saved = sum(turn.tokens for turn in saved)
     return Replayed(
         recorded.id,
         recorded.success,
         verdict,
         stopped,
-        played,
+        len(played),
         len(saved),
         tokens_saved,
         steps if timeline else None,
@@ -83,42 +108,55 @@ def _playable(policy: Policy, recorded: RecordedRun) -> Policy:
     return policy.model_copy(update=changes)
 
 
-def _play(run: Run, recorded: RecordedRun, steps: list[Step]) -> Verdict | None:
-    turn = None
-    for index, now in enumerate(recorded.turns):
-        if now.steered:
-            run.steer()
-        turn = turn or run.begin(index + 1)
-        is_last = index + 1 == len(recorded.turns)
-        if is_last and not now.results:
-            if steps:
-                steps[index].effect = "answer"
-            return turn.finish(usage=now.usage)
-        if not (steps or is_last or recorded.turns[index + 1].steered):
-            turn = turn.next(now.results, usage=now.usage)
-            continue
-        before = run.snapshot().lanes["main"] if steps else None
-        try:
-            turn.end(now.results, usage=now.usage)
-        finally:
-            if before:
-                steps[index].effect = _effect(run, before.no_progress)
-        turn = None
+def _play(run: Run, turns: list[RecordedTurn], steps: list[Step], played: list[int]) -> Verdict | None:
+    """Plays the turns, and adds the index of each to `played` as it begins."""
+    turn: Turn | None = None
+    for index, (now, following) in enumerate(zip_longest(turns, turns[1:])):
+        begun, turn = turn, None
+        with suppress(LaneStopped):  # that lane's later turns are saved
+            if now.steered:
+                run.steer(now.lane)
+            if not begun:
+                begun = run.begin(lane=now.lane)
+            played.append(index)
+            with _noting_effect(run, now, steps[index]) if steps else nullcontext():
+                if now.finish or not (following or now.results):
+                    if verdict := begun.finish(text=now.text, usage=now.usage):
+                        return verdict
+                elif following and following.lane == now.lane and not (steps or following.steered):
+                    turn = begun.next(now.results, usage=now.usage)
+                else:
+                    begun.end(now.results, usage=now.usage)
     return None
 
 
-def _effect(run: Run, streak_before: int) -> Effect:
-    snapshot = run.snapshot()
-    lane = snapshot.lanes["main"]
-    if snapshot.verdict:  # a stopping turn is judged only as far as its stop
-        return "stale" if snapshot.verdict.outcome == Outcome.STUCK else "over budget"
-    return "stale" if lane.no_progress > streak_before else "wait" if lane.waits else "progress"
+@contextmanager
+def _noting_effect(run: Run, turn: RecordedTurn, step: Step) -> Iterator[None]:
+    before = run.snapshot().lanes[turn.lane]
+    try:
+        yield
+    finally:
+        step.effect = _effect(before, run.snapshot(), turn.lane)
 
 
-def _annotate(run: Run, steps: list[Step]) -> None:
+def _effect(before: Lane, run: Snapshot, name: str) -> Effect:
+    lane, outcome = run.lanes[name], run.verdict and run.verdict.outcome
+    if outcome == Outcome.STUCK or lane.stopped or lane.nothing_new > before.nothing_new:
+        return "stale"
+    if lane.finished:
+        return "answer"
+    if outcome:  # a stopping turn is judged only as far as its stop
+        return "over budget"
+    return "stale" if lane.no_progress > before.no_progress else "wait" if lane.waits else "progress"
+
+
+def _annotate(run: Run, turns: list[RecordedTurn], steps: list[Step]) -> None:
+    by_lane: dict[str | None, list[Step]] = defaultdict(list)
+    for turn, step in zip(turns, steps, strict=True):
+        by_lane[turn.lane].append(step)
     for event in run.events():
         if event.turn and event.kind != EventKind.TERMINATED:
-            step = steps[event.turn - 1]
+            step = by_lane[event.lane][event.turn - 1]
             if event.kind == EventKind.ADVICE:
                 step.advice.append(str(event.reason))
             elif event.kind in (EventKind.WARNING, EventKind.WARNING_CLEARED):

@@ -8,11 +8,17 @@ from guard import ToolResult, Usage
 
 @dataclass(slots=True)
 class RecordedTurn:
-    """Holds one model response. `steered` is true if a person's message came before it."""
+    """Holds one model response. `steered` is true if a person's message came before it.
+
+    With `finish` it is an answer, whose words are `text`. So is a run's last turn, if it has no results.
+    """
 
     results: list[ToolResult] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     steered: bool = False
+    lane: str = "main"
+    finish: bool = False
+    text: str | None = None
 
     @property
     def tokens(self) -> int:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from guard import Guard, Outcome, Policy, Reason, ToolRule
+from guard import Guard, Outcome, Policy, Reason, ToolResult, ToolRule, Verdict
 from guard.replay._play import Replayed, replay
 from guard.replay._recorded import RecordedRun
 
@@ -101,9 +101,8 @@ class Report:
         verdict = played.verdict
         if not (verdict and verdict.outcome == Outcome.STUCK and verdict.reason):
             return
+        streak = _streak(recorded, verdict)
         is_root_cause = verdict.reason == Reason.REPEATED_ROOT_CAUSE
-        span = (self.policy.root_cause_stop if is_root_cause else self.policy.no_progress_stop) or 8
-        streak = [result for turn in recorded.turns[: played.turns][-span:] for result in turn.results]
         suspects = Counter(
             (result.tool, result.code) for result in streak if result.code or not is_root_cause
         )
@@ -113,7 +112,7 @@ class Report:
         key = (tool, error, verdict.reason)
         if key not in self._culprits and len(self._culprits) == MOST_CULPRITS:
             del self._culprits[min(self._culprits, key=lambda other: self._culprits[other].stops)]
-        change, eased = _remedy(self.policy, tool, error)
+        change, eased = _remedy(self.policy, *key)
         culprit = self._culprits.setdefault(key, Culprit(*key, change))
         culprit.stops += 1
         culprit.successful += bool(recorded.success)
@@ -123,14 +122,25 @@ class Report:
             culprit.changed += not again.stopped or again.turns > played.turns
 
 
-def _remedy(policy: Policy, tool: str, error: str | None) -> tuple[str, Policy]:
+def _streak(recorded: RecordedRun, verdict: Verdict) -> list[ToolResult]:
+    """Returns the results of the turns that a stuck run's streak spanned."""
+    turns = [turn for turn in recorded.turns if turn.lane == verdict.lane]
+    return [
+        result for turn in turns[(verdict.first_turn or 1) - 1 : verdict.last_turn] for result in turn.results
+    ]
+
+
+def _remedy(policy: Policy, tool: str, error: str | None, reason: Reason) -> tuple[str, Policy]:
     """Returns a change that may lift the stop, both as text and as a policy.
 
-    Polling excuses successes and timeouts. Any other failure needs a narrower error scope.
+    Polling excuses successes and timeouts. Any other failure needs a narrower error scope, which has no
+    bearing on a gist.
     """
     if error in (None, "timeout"):
         rule = policy.tools.get(tool, ToolRule()).model_copy(update={"poll": True})
         change = f"tools={{{json.dumps(tool)}: ToolRule(poll=True)}}"
         return change, policy.model_copy(update={"tools": {**policy.tools, tool: rule}})
+    if reason == Reason.NOTHING_NEW:
+        return "nothing_new_stop=None", policy.model_copy(update={"nothing_new_stop": None})
     change = f'error_scopes={{..., {json.dumps(error)}: "call"}}'
     return change, policy.model_copy(update={"error_scopes": {**policy.error_scopes, error: "call"}})

@@ -2,6 +2,7 @@
 --   LANE:DIGEST        an entry: tool, error, times seen, era, failed call, older digest, newer digest
 --   LANE:order         the oldest digest, the newest, and the number of entries
 --   LANE:failed-CALL   the digest of that call's latest failure
+-- Gists are a second list of the same form, whose names begin with `gist-`.
 -- An era is the time for which the lane keeps one context.
 local keys = require('runtime.keys')
 local writes = require('runtime.writes')
@@ -74,17 +75,18 @@ local function evict_oldest(ledger)
   end
 end
 
-local function open(run)
-  local prefix = run.request.lane .. ':'
-  local oldest, newest, size = (redis.call('HGET', keys.ledger, prefix .. 'order') or ''):match('^(%S+) (%S+) (%d+)')
+-- Opens the lane's evidence, or the list whose names have another `infix`.
+local function open(run, infix)
+  local prefix = run.request.lane .. (infix or ':')
+  local oldest, newest, size = (writes.read(keys.ledger, prefix .. 'order') or ''):match('^(%S+) (%S+) (%d+)')
   return {
     prefix = prefix, changes = writes.changes(keys.ledger), era = run.lane.era or 0,
     oldest = oldest, newest = newest, size = tonumber(size) or 0, capacity = run.state.ledger_size,
   }
 end
 
--- Enters a result. Returns how often its evidence has now been seen, and whether it is news in this era:
--- for a success, that this evidence is; for a failure, that this call fails at all.
+-- Enters a result. Returns how often its evidence has now been seen, whether that is for the first time in this era,
+-- and whether the result is news: for a success that is the same, and for a failure, that this call fails at all.
 local function enter(ledger, result)
   local known = get(ledger, result.evidence)
   local precedent = known
@@ -100,7 +102,8 @@ local function enter(ledger, result)
     failed_call = result.error and result.call or NONE, older = NO_LINK, newer = NO_LINK,
   })
   if ledger.size > ledger.capacity then evict_oldest(ledger) end
-  return seen, not (precedent and tonumber(precedent.era) == ledger.era)
+  local is_unseen = not (known and tonumber(known.era) == ledger.era)
+  return seen, is_unseen, not (precedent and tonumber(precedent.era) == ledger.era)
 end
 
 local function save(ledger)

@@ -9,7 +9,7 @@ local DEFAULTS = { max_turns = 500, ledger_size = 256, ttl_ms = 24 * 3600 * 1000
 -- What nearly every call needs is read at once. Any other field is read when it is first used.
 local PREFETCHED = {
   'started_at_ms', 'paused_at_ms', 'paused_ms', 'ttl_ms', 'warn_at', 'ledger_size', 'sub_lane_progressed',
-  'held_tokens', 'has_tasks',
+  'held_tokens', 'has_tasks', 'news',
   'turns', 'tokens', 'cache_read_tokens', 'max_turns', 'max_wall_time_ms', 'max_tokens', 'max_cost_nanodollars',
 }
 

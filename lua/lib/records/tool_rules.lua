@@ -15,6 +15,7 @@ local function add_to(run, reply)
   reply.tools = states.text(run.state, 'tools') or '{}'
   reply.lane_tools = states.text(run.state, lane_field(run)) or nil
   reply.error_scopes = states.text(run.state, 'error_scopes') or '{}'
+  reply.preview = run.state.preview or nil
   return reply
 end
 

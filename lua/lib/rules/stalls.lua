@@ -12,6 +12,7 @@ local verdict = require('rules.verdict')
 local STALLS = {
   { reason = 'repeated_root_cause', warn = 'root_cause_warn', stop = 'root_cause_stop', blocks_answers = true },
   { reason = 'no_progress', warn = 'no_progress_warn', stop = 'no_progress_stop', blocks_answers = true },
+  { reason = 'nothing_new', warn = 'nothing_new_warn', stop = 'nothing_new_stop' },
 }
 
 local function thresholds(run, reason)
@@ -24,25 +25,38 @@ local function standing(run, reason)
   return run.lane.warnings and run.lane.warnings[reason]
 end
 
-local function stop_lane(run, reason)
+-- Keeps what a stop would tell of a streak: its length, its turns and its latest call. An answer may stop the run
+-- later, with no call of its own. Workers of release 0.1.0 would not keep this up to date, so format 1 has none.
+local function remember(run, turn, finding, call, first_turn)
+  if run.format == 1 then return end
+  local stalls = run.lane.stalls or {}
+  local stall = stalls[finding.kind] or { first_turn = turn.number }
+  stall.count, stall.first_turn, stall.last_turn = finding.count, first_turn or stall.first_turn, turn.number
+  if call then stall.tool, stall.error, stall.preview = call.tool, call.error, call.preview end
+  run.lane.stalls, stalls[finding.kind] = stalls, stall
+end
+
+local function stop_lane(run, reason, stall)
   local lane = run.lane
-  lane.stopped, lane.warnings, lane.advice = reason, nil, nil
+  lane.stopped, lane.warnings, lane.advice, lane.stalls = reason, nil, nil, nil
   if lane.task then tasks.remove(run) end
   pauses.resume_lane(run)
-  events.record(run, 'lane_stopped', reason)
+  events.record(run, 'lane_stopped', reason, stall)
 end
 
 local function stop(run, reason)
+  local stall = run.lane.stalls and run.lane.stalls[reason]
   if run.request.lane == 'main' or states.text(run.state, 'on_lane_stuck') ~= '"stop_lane"' then
-    verdict.stop(run, 'stuck', reason)
+    verdict.stop(run, 'stuck', reason, stall)
   elseif run.state.shadow ~= 1 then
-    stop_lane(run, reason)
+    stop_lane(run, reason, stall)
   end
 end
 
--- Judges a streak that `turn` has just added to. `finding` is the advice that it would give, and is returned
--- if a warning is due.
-local function judge(run, turn, finding)
+-- Judges a streak that `turn` has just added to, with any `call`. `finding` is the advice that it would give, and is
+-- returned if a warning is due. `first_turn` is for a streak that can start again without being cleared.
+local function judge(run, turn, finding, call, first_turn)
+  remember(run, turn, finding, call, first_turn)
   local reason, streak = finding.kind, finding.count
   local warn_at, stop_at = thresholds(run, reason)
   local warning = standing(run, reason)
@@ -63,11 +77,16 @@ local function warn(run, finding)
   advice.queue(run, finding)
 end
 
+local function without(set, reason)
+  if set then set[reason] = nil end
+  return set and next(set) and set or nil
+end
+
 local function clear(run, reason)
-  if not standing(run, reason) then return end
   local lane = run.lane
-  lane.warnings[reason] = nil
-  if not next(lane.warnings) then lane.warnings = nil end
+  lane.stalls = without(lane.stalls, reason)
+  if not standing(run, reason) then return end
+  lane.warnings = without(lane.warnings, reason)
   advice.withdraw(run, reason)
   events.record(run, 'warning_cleared', reason)
 end

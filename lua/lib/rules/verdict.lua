@@ -1,19 +1,19 @@
 -- A run has one verdict: the first is final. In shadow mode the guard's own first stop is only noted.
 
 -- Ends the run, in shadow mode too, unless it has ended.
-local function declare(run, outcome, reason)
+local function declare(run, outcome, reason, stall)
   if run.verdict then return end
   run.verdict = outcome
-  require('records.verdicts').write(run, outcome, reason)
+  require('records.verdicts').write(run, outcome, reason, stall)
   require('rules.pauses').restart_clock(run)
 end
 
--- Stops the run by one of the guard's own rules.
-local function stop(run, outcome, reason)
+-- Stops the run by one of the guard's own rules. `stall` tells what a stuck one was stuck on.
+local function stop(run, outcome, reason, stall)
   if run.state.shadow ~= 1 then
-    declare(run, outcome, reason)
+    declare(run, outcome, reason, stall)
   elseif not run.verdict then
-    require('records.verdicts').write_shadow(run, outcome, reason)
+    require('records.verdicts').write_shadow(run, outcome, reason, stall)
   end
 end
 

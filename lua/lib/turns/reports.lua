@@ -4,7 +4,6 @@
 -- keyed? (charges, each with a key, an id and its amounts), model? and models? (whose spending it is).
 local budgets = require('rules.budgets')
 local keys = require('runtime.keys')
-local no_progress = require('rules.no_progress')
 local states = require('records.state')
 local totals = require('records.totals')
 local turns = require('records.turns')
@@ -63,7 +62,10 @@ local function judge(run, report)
   budgets.enforce(run)
   budgets.require_price(run, report.charged)
   local has_lost = report.turn.winner and report.turn.winner ~= report.attempt.number
-  if report.charged.context_recoveries and not (run.verdict or has_lost) then no_progress.reset(run, true) end
+  if report.charged.context_recoveries and not (run.verdict or has_lost) then
+    require('rules.no_progress').reset(run, true)
+    require('rules.nothing_new').reset(run)
+  end
 end
 
 local function save(run, report)

@@ -1,0 +1,59 @@
+"""Reads a call's arguments and its result as text, and finds the gist of the result: all but its noise."""
+
+import re
+from typing import NamedTuple
+
+from ormsgpack import unpackb
+from pydantic_core import to_json
+from xxhash import xxh3_64_intdigest
+
+from guard._evidence.fingerprint import Packed, digest
+from guard._evidence.noise import without_noise
+
+_NOISY_TYPES = re.compile(rb"(?:datetime|time|timedelta|UUID).{16}", re.DOTALL)
+_SLEEP = re.compile(r"sleep\W{1,6}(?:seconds\W{1,3})?[0-9]", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s@]{1,256}@")
+
+
+class Gist(NamedTuple):
+    """Holds the digest and the size in bytes of a value less its noise."""
+
+    digest: str
+    size: int
+
+
+def gist(value: Packed, whole_digest: str) -> Gist:
+    """Returns the value's gist. Its digest is `whole_digest` if the value has no noise."""
+    text = as_text(value)
+    quiet = without_noise(text)
+    return Gist(whole_digest if quiet is text else digest(quiet), size(quiet))
+
+
+def size(value: Packed) -> int:
+    return len(value) if isinstance(value, bytes) or value.isascii() else len(value.encode())
+
+
+def sleeps(arguments: Packed) -> bool:
+    return bool(_SLEEP.search(as_text(arguments)))
+
+
+def preview(arguments: Packed, characters: int) -> str:
+    """Returns the start of the arguments, less the password of any URL."""
+    return _URL_PASSWORD.sub(r"\1***@", as_text(arguments)[: characters + 1000])[:characters]
+
+
+def as_text(value: Packed) -> str:
+    """Returns text as it is, and any other value as JSON with sorted keys."""
+    if isinstance(value, str):
+        return value
+    plain = unpackb(value, ext_hook=_hash_as_text)
+    try:
+        return plain if isinstance(plain, str) else to_json(plain).decode()
+    except ValueError:  # bytes that are not UTF-8
+        return to_json(plain, bytes_mode="base64").decode()
+
+
+def _hash_as_text(tag: int, tagged_hash: bytes) -> str:
+    """Spells the hash of a time or a UUID as an id, which is noise, and any other as a plain number."""
+    number = xxh3_64_intdigest(tagged_hash)
+    return f"0x{number:016x}" if _NOISY_TYPES.fullmatch(tagged_hash) else str(number)
