@@ -31,6 +31,8 @@ def main(wanted: list[str]) -> None:
             "frameworks": lambda: import_module("benchmarks.frameworks").histories(url),
             "command": command.times,
         }
+        if runs := os.environ.get("RUNS"):  # a folder of recorded runs, as for benchmarks.detection
+            parts["recorded"] = lambda: turn.on_recorded_results(url, Path(runs))
         if unknown := set(wanted) - parts.keys():
             sys.exit(f"no such part: {', '.join(unknown)}; there are {', '.join(parts)}")
         for part in wanted or parts:

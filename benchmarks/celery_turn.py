@@ -15,6 +15,8 @@ from tests.support.fleet import Fleet
 URL = os.environ["TURNGUARD_URL"]
 app, guard, client = Celery(broker=URL), Guard.from_url(URL), redis.Redis.from_url(URL)
 
+STALLS = ("no_progress_warn", "no_progress_stop", "nothing_new_warn", "nothing_new_stop")
+
 
 @app.task(base=TurnTask, guard=guard)
 def guarded(turn: Turn, last: int) -> End | Finish:
@@ -36,9 +38,7 @@ def chains(directory: Path) -> Rows:
     task: Any = guarded
 
     def ours(length: int) -> None:
-        task.start(
-            guard.start(os.urandom(6).hex(), endless(no_progress_warn=None, no_progress_stop=None)), length
-        )
+        task.start(guard.start(os.urandom(6).hex(), endless(**dict.fromkeys(STALLS))), length)
         assert client.blpop(["done"], 4)
 
     def plain(length: int) -> None:

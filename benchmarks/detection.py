@@ -60,6 +60,13 @@ def guard_stop(guard: Guard, policy: Policy, run: RecordedRun) -> int | None:
     return len(run.turns) - played.turns_saved if played.stopped else None
 
 
+def step_cap(runs: list[RecordedRun], stopped: int) -> tuple[str, Detector]:
+    """The lowest cap on turns that stops no more than `stopped` successful runs, and its name."""
+    lengths = sorted((len(run.turns) for run in runs if run.success), reverse=True)
+    cap = lengths[stopped] if stopped < len(lengths) else 0
+    return f"a cap of {cap} turns", lambda run: cap if len(run.turns) > cap else None
+
+
 def peer_detectors() -> dict[str, Detector]:
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or importing OpenHands fetches a price list
     os.environ["OPENHANDS_SUPPRESS_BANNER"] = "1"
@@ -119,10 +126,9 @@ def main(directory: Path, peers: bool) -> None:
         RedisServer(Path(files)) as server,
         Guard.from_url(server.url) as guard,
     ):
-        ours: dict[str, Detector] = {
-            name: partial(guard_stop, guard, policy) for name, policy in POLICIES.items()
-        }
-        print_tables({name: score(detector, runs) for name, detector in {**ours, **others}.items()})
+        scores = {name: score(partial(guard_stop, guard, policy), runs) for name, policy in POLICIES.items()}
+    name, cap = step_cap(runs, scores["turnguard"][ALL].stopped)
+    print_tables(scores | {name: score(detector, runs) for name, detector in {name: cap, **others}.items()})
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from pydantic_ai import messages as parts
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
-from benchmarks.timing import TEXT, Times, repeated
+from benchmarks.timing import TEXT, Times, new_text, repeated
 from guard import AsyncGuard, Guard
 from guard.integrations.langchain import GuardMiddleware
 from guard.integrations.openai_agents import GuardedRunner
@@ -29,7 +29,7 @@ Invocation = Callable[[], object]
 
 def read(path: str) -> str:
     """Read a file."""
-    return TEXT
+    return new_text()
 
 
 def _paths() -> Iterator[str | None]:

@@ -72,9 +72,16 @@ def new_run(guard: Guard, **policy: object) -> Run:
     return guard.start(uuid4().hex[:12], endless(**policy))
 
 
+def new_text() -> str:
+    """2 KB that no call has returned before; the same text again would be an echo."""
+    return f"{next(_serial):<16}{TEXT[16:]}"
+
+
 def results(calls: int = 1, folder: str = "src") -> list[ToolResult]:
     """New evidence each time, so that a full ledger evicts."""
-    return [ToolResult("read_file", {"path": f"{folder}/{next(_serial)}.py"}, TEXT) for _ in range(calls)]
+    return [
+        ToolResult("read_file", {"path": f"{folder}/{next(_serial)}.py"}, new_text()) for _ in range(calls)
+    ]
 
 
 def turns(

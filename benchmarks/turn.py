@@ -4,9 +4,14 @@ import asyncio
 import multiprocessing
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
+from itertools import cycle, product
+from pathlib import Path
+from random import Random
 from typing import Any
 from uuid import uuid4
 
@@ -14,6 +19,7 @@ import redis
 import redis.asyncio
 from pydantic_ai_harness.spend_limits import RedisSpendStore, SpendEntry
 
+from benchmarks.detection import labelled_runs
 from benchmarks.timing import (
     Rows,
     Times,
@@ -26,18 +32,38 @@ from benchmarks.timing import (
     script_microseconds,
     turns,
 )
-from guard import AsyncGuard, Guard, Usage, admin
+from guard import AsyncGuard, Guard, ToolResult, Usage, admin
+
+type Batches = Callable[[], list[ToolResult]]
+
+NO_STOPS = dict.fromkeys(("no_progress_stop", "root_cause_stop", "nothing_new_stop"))
 
 
-def against_a_peer(url: str) -> Rows:
+def recorded_results(directory: Path) -> dict[str, Batches]:
+    """The turns of recorded runs, from each source and from all, in a fixed random order."""
+    sources: dict[str, list[list[ToolResult]]] = defaultdict(list)
+    for run in labelled_runs(directory):
+        for name in ("all", run.source):
+            sources[name] += [turn.results for turn in run.turns if len(turn.results) == 1]
+    for batches in sources.values():
+        Random(0).shuffle(batches)
+    return {name: cycle(batches).__next__ for name, batches in sorted(sources.items())}
+
+
+def on_recorded_results(url: str, directory: Path) -> Rows:
+    for source, batches in recorded_results(directory).items():
+        yield f"our speed over RedisSpendStore's: {source}", next(against_a_peer(url, batches))[1]
+
+
+def against_a_peer(url: str, batches: Batches = results) -> Rows:
     with asyncio.Runner() as runner:
         client, guard = redis.asyncio.Redis.from_url(url), AsyncGuard.from_url(url)
         peer = RedisSpendStore(client)
-        turn = runner.run(runner.run(guard.start("asyncio", endless())).begin())
+        turn = runner.run(runner.run(guard.start(uuid4().hex[:12], endless(**NO_STOPS))).begin())
 
         async def ours() -> None:
             nonlocal turn
-            turn = await turn.next(results(), usage=Usage(1000, 200))
+            turn = await turn.next(batches(), usage=Usage(1000, 200))
 
         async def theirs() -> None:
             await peer.get_many(["run"])
@@ -162,8 +188,12 @@ def contention(url: str) -> Rows:
 
 def memory(url: str) -> Rows:
     with Guard.from_url(url) as guard, redis.Redis.from_url(url) as client:
-        for length in (30, 500):
-            run = guard.start(f"ticket-{length}", labels={"tenant": "acme"})
-            turns(run.begin())(length - 1)
+        for length, noise in product((30, 500), ("", " in 12 ms")):
+            run = guard.start(f"ticket-{length}-{len(noise)}", labels={"tenant": "acme"})
+            turn = run.begin()
+            for _ in range(length - 1):
+                [result] = results()
+                turn = turn.next([replace(result, result=f"{result.result}{noise}")], usage=Usage(1000, 200))
             sizes: Any = [client.memory_usage(key, samples=0) for key in admin.keys(run)]
-            yield f"Redis memory for a run of {length} turns", f"{sum(sizes) / 1000:.1f} KB"
+            name = f"Redis memory for a run of {length} turns" + (", each with noise" if noise else "")
+            yield name, f"{sum(sizes) / 1000:.1f} KB"

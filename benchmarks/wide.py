@@ -4,7 +4,7 @@ import json
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import TEXT, Rows, Times, Work, new_run, repeated, results, turns
+from benchmarks.timing import TEXT, Rows, Times, Work, new_run, new_text, repeated, results, turns
 from guard import Guard, Run, ToolResult, ToolRule, Usage
 from guard.replay import RecordedRun, read_runs, replay
 from tests.support.deployments import Cluster
@@ -71,7 +71,7 @@ def calls(url: str, directory: Path) -> Rows:
         yield _against_a_turn(
             guard,
             "a turn without progress",
-            _stalling(new_run(guard, no_progress_stop=None, root_cause_stop=None)),
+            _stalling(new_run(guard, no_progress_stop=None, nothing_new_stop=None, root_cause_stop=None)),
         )
         yield _against_a_turn(
             guard, "charge", repeated(partial(new_run(guard).begin().charge, Usage(1000, 200)))
@@ -85,7 +85,7 @@ def calls(url: str, directory: Path) -> Rows:
         yield _against_a_turn(guard, "a turn on memory://", turns(new_run(in_memory).begin()), 30)
         for length in (10, 400):
             path = directory / f"{length}.jsonl"
-            call = {"tool": "read", "result": TEXT}
+            call = {"tool": "read", "result": new_text()}
             path.write_text(
                 json.dumps({"turns": [{"calls": [{**call, "arguments": n}]} for n in range(length)]})
             )

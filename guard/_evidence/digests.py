@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from guard._evidence import gists
 from guard._evidence.canonical import NO_OMISSIONS, Omissions, json_or_text
-from guard._evidence.fingerprint import Packed, digest, fingerprint, packed
+from guard._evidence.fingerprint import Packed, fingerprint, packed
 from guard._models.policy import ToolRule, tool_rules
 from guard._models.results import ToolResult
 
@@ -84,9 +84,8 @@ class Rules:
 
 
 def _success(tool: _ToolProfile, arguments: Packed, result: ToolResult) -> dict[str, object]:
-    call, value = _combine(tool.digest + digest(arguments)), packed(result.result, tool.result_omissions)
-    output = digest(value)
-    gist = gists.gist(value, output)
+    call, value = _combine(tool.digest + arguments.digest), packed(result.result, tool.result_omissions)
+    output, gist = value.digest, gists.gist(value)
     fields: dict[str, object] = {
         "call": call,
         "evidence": _combine(call + output),
@@ -94,7 +93,7 @@ def _success(tool: _ToolProfile, arguments: Packed, result: ToolResult) -> dict[
     }
     if gist.digest != output:
         fields["gist"] = _combine(call + gist.digest)
-    if gist.size >= _ECHO_BYTES and gist.size > gists.size(arguments):
+    if gist.size >= _ECHO_BYTES and gist.size > gists.size(arguments.content):
         fields["may_echo"] = True
     return fields
 
@@ -102,15 +101,15 @@ def _success(tool: _ToolProfile, arguments: Packed, result: ToolResult) -> dict[
 def _failure(
     tool: _ToolProfile, arguments: Packed, result: ToolResult, code: str, scope: str | None
 ) -> dict[str, object]:
-    call, code_digest = _combine(tool.digest + digest(arguments)), fingerprint(code)
+    call, code_digest = _combine(tool.digest + arguments.digest), fingerprint(code)
     parts = [result.result, result.error] if isinstance(result.error, BaseException) else [result.result]
     output, quiet, size = "", "", 0
     for part in parts:
         value = packed(part, tool.result_omissions)
-        output += (whole := digest(value))
+        output += value.digest
         if isinstance(part, BaseException):
             value = _message(part, value, tool.result_omissions)
-        gist = gists.gist(value, whole)
+        gist = gists.gist(value)
         quiet, size = quiet + gist.digest, size + gist.size
 
     narrowed_by = {"call": call + output, "result": output, None: ""}[scope]
@@ -131,9 +130,9 @@ def _failure(
 
 
 def _message(error: BaseException, hashed: Packed, omissions: Omissions) -> Packed:
-    """Returns an exception as text, in which noise can be found."""
+    """Gives an exception its text as content, so that noise can be found in it."""
     try:
-        return packed(f"{type(error).__qualname__}: {error}", omissions)
+        return hashed._replace(content=packed(f"{type(error).__qualname__}: {error}", omissions).content)
     except Exception:  # users' exceptions can raise anything
         return hashed
 

@@ -7,7 +7,7 @@ from ormsgpack import unpackb
 from pydantic_core import to_json
 from xxhash import xxh3_64_intdigest
 
-from guard._evidence.fingerprint import Packed, digest
+from guard._evidence.fingerprint import Packed, fingerprint
 from guard._evidence.noise import without_noise
 
 _NOISY_TYPES = re.compile(rb"(?:datetime|time|timedelta|UUID).{16}", re.DOTALL)
@@ -22,15 +22,15 @@ class Gist(NamedTuple):
     size: int
 
 
-def gist(value: Packed, whole_digest: str) -> Gist:
-    """Returns the value's gist. Its digest is `whole_digest` if the value has no noise."""
+def gist(value: Packed) -> Gist:
+    """Returns the value's gist, whose digest is the value's own if it has no noise."""
     text = as_text(value)
     quiet = without_noise(text)
-    return Gist(whole_digest if quiet is text else digest(quiet), size(quiet))
+    return Gist(value.digest if quiet is text else fingerprint(quiet), size(quiet))
 
 
-def size(value: Packed) -> int:
-    return len(value) if isinstance(value, bytes) or value.isascii() else len(value.encode())
+def size(content: str | bytes) -> int:
+    return len(content) if isinstance(content, bytes) or content.isascii() else len(content.encode())
 
 
 def sleeps(arguments: Packed) -> bool:
@@ -44,9 +44,9 @@ def preview(arguments: Packed, characters: int) -> str:
 
 def as_text(value: Packed) -> str:
     """Returns text as it is, and any other value as JSON with sorted keys."""
-    if isinstance(value, str):
-        return value
-    plain = unpackb(value, ext_hook=_hash_as_text)
+    if isinstance(value.content, str):
+        return value.content
+    plain = unpackb(value.content, ext_hook=_hash_as_text)
     try:
         return plain if isinstance(plain, str) else to_json(plain).decode()
     except ValueError:  # bytes that are not UTF-8

@@ -1,13 +1,14 @@
 """Finds the noise in a tool's result: what changes from call to call though nothing has happened.
 
-Each kind of noise is one pattern, which two engines share. pydantic's says within microseconds whether a text
-has a match, but not where. Python's is a hundred times slower, so it is asked only about a text that has one.
-The patterns therefore have no look-arounds, and their group `noise` tells a piece from what is around it.
+Each kind of noise is one pattern, which two engines share. pydantic's tells within microseconds whether a
+text may have a match, but not where. Python's is far slower, so it is asked only then. It skips ahead only to
+a known first character, so each pattern begins with one, and its group `noise` is the piece itself.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 
 from pydantic_core import SchemaValidator, core_schema
 
@@ -16,25 +17,20 @@ EDGE = 1000
 MOST_PIECES = 5
 """A text with more pieces than this is data, such as a log or a list of ids."""
 
-_MARK = "\0"
-_ESCAPE = r"\\[nrt]"  # JSON text has these for white space
-
 _DATE = r"(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T\x20]|[0-9]{2}/[A-Z][a-z]{2}/[0-9]{4}:)"
 _CLOCK = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-6][0-9](?:[.,][0-9]{1,9})?)?"
+_ZONE = r"(?:Z|\x20?[-+][0-9]{2}:?[0-9]{2}|\x20?[AaPp][Mm])"
 _TIME = rf"""
-    (?: ^ | {_ESCAPE} | [^A-Za-z0-9_.:] )  # not as in file.py:12:34
-    (?P<noise>
-        (?: {_DATE}? {_CLOCK} | [0-9]{{8}}T[0-9]{{6}} )
-        (?: Z | \x20?[-+][0-9]{{2}}:?[0-9]{{2}} | \x20?[AaPp][Mm] )?
-    )
-    (?: $ | [^A-Za-z0-9:] | :$ | :[^0-9A-Fa-f] )  # nor as in a MAC address
+    [^A-Za-z0-9_.:] (?=[0-9]++[-/:T])  # not as in file.py:12:34
+    (?P<noise> (?: {_DATE}? {_CLOCK} | [0-9]{{8}}T[0-9]{{6}} ) {_ZONE}? )
+    (?![A-Za-z0-9]|:[0-9A-Fa-f])  # nor as in a MAC address
 """
 
 # A bare "m" may be metres or millions, so it counts only beside another unit.
 _NUMBER = r"[0-9]{1,12}(?:[.,][0-9]{1,12}){0,3}"
 _UNIT = r"(?:[nuµμm]?s|m?secs?|mins?|hrs?|(?:nano|micro|milli)?seconds?|minutes?|hours?)"
 _DURATION = rf"""
-    (?: ^ | {_ESCAPE} | [^A-Za-z0-9_.] )
+    [^A-Za-z0-9_.] (?=[0-9][0-9.,]{{0,50}}+\x20?[dhmnsuµμ])
     (?P<noise>
         (?: [0-9]{{1,4}}[dhm]\x20? ){{0,3}} {_NUMBER} (?: \x20?{_UNIT} | h )
       | [0-9]{{1,4}}h\x20?[0-9]{{1,2}}m
@@ -43,44 +39,50 @@ _DURATION = rf"""
 
 _UUID = r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
 _HEXADECIMAL = r"(?:0x)?[0-9A-Fa-f]{16,}"
-_ID = rf"(?: ^ | {_ESCAPE} | [^A-Za-z0-9] ) (?P<noise> {_UUID} | {_HEXADECIMAL} ) (?: $ | [^A-Za-z0-9] )"
-
-_PID = rf"(?: \b | {_ESCAPE} ) (?:pid|Pid|PID) \x20 (?P<noise> [0-9]{{1,10}} ) \b"
-
-_QUOTE = r"""(?:\\?["'])"""
-_FIELD = rf"""
-    (?: (?: ^ | {_ESCAPE} | [^A-Za-z0-9_./] )  # not as in main.ts:12
-        (?: ts | ms | pid | PID | [Tt]imestamp | [Ee]lapsed | [Dd]uration | [Tt]ook | [Ll]atency
-          | (?: [Rr]equest | [Tt]race | [Mm]essage ) (?: [-_]id | [-_]?I[dD] )
-        )
-      | [A-Za-z0-9] (?: _ms | _at ) | [a-z0-9] (?: Ms | At )
-    )
-    {_QUOTE}? \x20? [:=] \x20{{0,8}}
-    (?P<noise> {_QUOTE} [^"'\\\n]{{1,128}} {_QUOTE} | [-<]?[A-Za-z0-9][-A-Za-z0-9_.:+@]{{0,127}} )
+_ID = rf"""
+    [^A-Za-z0-9] (?=[0-9A-Fa-fx]{{8}})
+    (?![0-9]{{16,}}+[eE]?+[0-9]{{0,3}}+\b)  # not a plain number
+    (?P<noise> {_UUID} | {_HEXADECIMAL} ) (?![A-Za-z0-9])
 """
 
-_KINDS = (_TIME, _DURATION, _ID, _PID, _FIELD)
+_PID = r"(?: pid | Pid | PID ) (?<!\w...) \x20 (?P<noise> [0-9]{1,10} ) \b"
+
+_QUOTE = r"""(?:\\?["'])"""
+_VALUE = rf"""
+    {_QUOTE}? \x20? [:=] \x20{{0,8}} (?!null\b|None\b|nil\b|[Tt]rue\b|[Ff]alse\b)
+    (?P<noise> {_QUOTE} [^"'\\\n]{{1,128}} {_QUOTE} | [-<]?[A-Za-z0-9][-A-Za-z0-9_.:+@]{{0,127}} )
+"""
+_NAMED_FIELD = rf"""
+    [^A-Za-z0-9_./] (?=[DELMPRTdelmprt])  # not as in main.ts:12
+    (?: ts | ms | pid | PID | [Tt]imestamp | [Ee]lapsed | [Dd]uration | [Tt]ook | [Ll]atency
+      | (?: [Rr]equest | [Tt]race | [Mm]essage ) (?: [-_]id | [-_]?I[dD] )
+    ) {_VALUE}
+"""
+_SUFFIXED_FIELD = rf"(?: _ms | _at | Ms (?<=[a-z0-9]..) | At (?<=[a-z0-9]..) ) {_VALUE}"
+
+_KINDS = (_TIME, _DURATION, _ID, _PID, _NAMED_FIELD, _SUFFIXED_FIELD)
 _ANY_KIND = "|".join(f"(?:{kind})" for kind in _KINDS)
+_BARE_ID = re.compile(rf"""\s*+["']?(?:{_UUID}|{_HEXADECIMAL})["']?\s*+""")
 
-_NO_VALUE = re.compile("null|None|nil|[Tt]rue|[Ff]alse")
-_PLAIN_NUMBER = re.compile("[0-9]+(?:[eE][0-9]{0,3})?")
-_BARE_ID = re.compile(rf"""\s*["']?(?:{_UUID}|{_HEXADECIMAL})["']?\s*""")
-
-type _Span = tuple[int, int]
+_MARK = "\0"
+_SEAM = "x"  # joins the two edges; being a letter, it spoils any piece that was cut
 
 
 def without_noise(text: str) -> str:
     """Returns the text with a mark for each piece of noise, or the text itself if it has none or is data."""
-    is_short = len(text) <= 2 * EDGE
-    edges = text if is_short else f"{text[:EDGE]}\n{text[-EDGE:]}"
-    if not _tester(_ANY_KIND)(edges) or (is_short and _BARE_ID.fullmatch(text)):
+    edges = f" {text}" if len(text) <= 2 * EDGE else f" {text[:EDGE]}{_SEAM}{text[-EDGE:]}"
+    if "\\" in edges:  # the white space of JSON text
+        edges = edges.replace(r"\n", "  ").replace(r"\r", "  ").replace(r"\t", "  ")
+    if not _may_match(_ANY_KIND)(edges) or _BARE_ID.fullmatch(edges):
         return text
 
-    windows = [(0, len(text))] if is_short else [(0, EDGE), (len(text) - EDGE, len(text))]
-    spans: list[_Span] = []
+    spans: list[tuple[int, int]] = []
     for kind in _KINDS:
-        if _tester(kind)(edges):
-            spans += _spans(kind, text, windows)
+        if _may_match(kind)(edges):
+            found = list(islice(_spans(kind, edges, len(text)), MOST_PIECES + 1))
+            if len(found) > MOST_PIECES:
+                return text
+            spans += found
 
     kept, position = [], 0
     for start, end in sorted(spans):
@@ -90,17 +92,14 @@ def without_noise(text: str) -> str:
     return _MARK.join([*kept, text[position:]]) if 0 < len(kept) <= MOST_PIECES else text
 
 
-def _spans(kind: str, text: str, windows: list[_Span]) -> Iterator[_Span]:
-    """Yields where the pieces of one kind are, until there are enough to show that the text is data."""
-    search, count = _compiled(kind).search, 0
-    not_noise = _PLAIN_NUMBER if kind is _ID else _NO_VALUE
-    for position, limit in windows:
-        while count <= MOST_PIECES and (found := search(text, position, limit)):
-            start, position = found.span("noise")
-            is_cut = position == limit < len(text)
-            if not (is_cut or not_noise.fullmatch(found["noise"])):
-                count += 1
-                yield start, position
+def _spans(kind: str, edges: str, length: int) -> Iterator[tuple[int, int]]:
+    """Yields where the pieces of one kind are, in the text of this `length` whose edges these are."""
+    for found in _compiled(kind).finditer(edges):
+        start, end = found.span("noise")
+        if length <= 2 * EDGE or end <= EDGE + 1:
+            yield start - 1, end - 1
+        elif start > EDGE + 1:
+            yield start + length - len(edges), end + length - len(edges)
 
 
 @cache
@@ -109,7 +108,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 @cache
-def _tester(pattern: str) -> Callable[[str], bool]:
-    # A word boundary that knows Unicode would put pydantic's engine on its slow path.
-    pattern = "(?x)" + pattern.replace("?P<noise>", "?:").replace(r"\b", r"(?-u:\b)")
-    return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+def _may_match(pattern: str) -> Callable[[str], bool]:
+    """Gives the pattern to pydantic's engine, which has no look-arounds and is slow on Unicode's words."""
+    pattern = (
+        re.sub(r"\(\?<?[=!][^()]*\)", "", pattern).replace("?P<noise>", "?:").replace(r"\b", r"(?-u:\b)")
+    )
+    return SchemaValidator(core_schema.str_schema(pattern=f"(?x){pattern}")).isinstance_python

@@ -27,7 +27,7 @@ _VALUES: dict[str, list[str]] = {
     "model": [],
     "unit": ["cost", "tokens", "runs"],
 }
-_STALLS = (Reason.NO_PROGRESS, Reason.REPEATED_ROOT_CAUSE)
+_STALLS = (Reason.NO_PROGRESS, Reason.REPEATED_ROOT_CAUSE, Reason.NOTHING_NEW)
 _VERDICTS = [
     *((outcome, "") for outcome in (Outcome.COMPLETED, Outcome.CANCELLED, Outcome.FAILED)),
     *((Outcome.STUCK, reason) for reason in _STALLS),

@@ -110,6 +110,7 @@ def test_show_explains_a_stop(fleet, cli):
     shown = cli("show", "ticket-4182").stdout
     for part in (
         r"Stopped after 10 turns and \w+, because its turns had stopped finding anything new",
+        r"streak\s+of\s+8\s+in\s+turns\s+3\s+to\s+10,\s+ending\s+in\s+`read_file`",
         r"tokens +[░█]+ +2% +120,000 of 5,000,000",
         r"main +turn 10 +8 turns without progress, warned of no_progress",
         r"x5 +read_file +the same call and result",
@@ -144,11 +145,12 @@ def test_the_rate_is_what_the_last_minute_cost(fleet):
 
 def test_events_name_their_worker(fleet, cli):
     lines = [line.split("\t")[1:] for line in cli("events", "deploy-docs").stdout.splitlines()]
+    why = "a streak of 3 in turns 1 to 3, ending in `write` failing with `policy_denied`"
     assert lines == [
         ["-", "started", "-", "worker-1"],
         ["main 2", "warning", "repeated_root_cause x2 (write policy_denied)", "worker-1"],
         ["main 3", "advice", "repeated_root_cause x2 (write policy_denied)", "worker-1"],
-        ["main 3", "terminated", "stuck/repeated_root_cause", "worker-1"],
+        ["main 3", "terminated", f"stuck/repeated_root_cause: {why}", "worker-1"],
     ]
 
 

@@ -49,6 +49,31 @@ def test_one_run_gets_a_timeline(replay):
     assert "Stopped as stuck/no_progress at turn 10, saving 4 turns and 400 tokens." in text
 
 
+def test_lanes_answers_seconds_and_progress_are_played(replay, tmp_path):
+    wait = {"calls": [{"tool": "wait", "result": "queued", "seconds": 30}]}
+    roll = {"calls": [{"tool": "roll", "result": 6, "progress": True}]}
+    thanks = {"calls": [], "lane": "sub", "finish": True, "text": "Thanks."}
+    (tmp_path / "run.json").write_text(
+        json.dumps({"turns": [wait] * 10 + [roll] * 10 + [thanks] * 20 + [wait]})
+    )
+    text = replay("run.json").stdout
+    for row in (r"10 +wait +wait", r"20 +roll +progress", r"29 \(sub\) +\(text\) +stale +nothing_new"):
+        assert re.search(f"^{row}", text, re.M), text
+    assert "Stopped as stuck/nothing_new at turn 37, saving 4 turns" in text
+
+    (tmp_path / "lanes.toml").write_text('on_lane_stuck = "stop_lane"')
+    [report] = json.loads(replay("run.json", "--policy", "lanes.toml", "--json").stdout)["policies"]
+    assert (report["stopped"], report["turns_saved"]) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    "field", [{"lane": 1}, {"lane": ""}, {"text": 1}, {"finish": "yes"}, {"finish": True}]
+)
+def test_a_bad_field_of_a_turn_is_named(replay, tmp_path, field):
+    (tmp_path / "run.json").write_text(json.dumps({"turns": [{"calls": [{"tool": "read"}], **field}]}))
+    assert next(iter(field)) in replay("run.json", code=1).stderr
+
+
 def test_many_runs_are_summed_and_each_remedy_is_tried(replay):
     [report] = json.loads(replay("logs", "--json").stdout)["policies"]
     assert report["reasons"] == {"stuck/no_progress": 2, "stuck/repeated_root_cause": 1}

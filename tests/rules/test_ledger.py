@@ -72,7 +72,9 @@ recoveries = st.sampled_from([False] * 5 + [True])
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_the_ledger_agrees_with_a_plain_model(guard, for_all, size):
     off = ["repeat_thresholds", "max_context_recoveries"]
-    off += [f"{rule}_{step}" for rule in ("no_progress", "root_cause") for step in ("warn", "stop")]
+    off += [
+        f"{rule}_{step}" for rule in ("no_progress", "root_cause", "nothing_new") for step in ("warn", "stop")
+    ]
 
     def check(turns):
         run, model = start(guard, ledger_size=size, evidence_threshold=2, **dict.fromkeys(off)), Model(size)

@@ -1,5 +1,7 @@
 """Repeated calls and repeated evidence."""
 
+import pytest
+
 from guard import ToolResult
 from tests.support.turns import failure, fresh, kinds, read, start
 
@@ -40,10 +42,16 @@ def test_arguments_as_json_text_are_the_same_call(guard):
 
 
 def test_the_first_reminder_is_gentle_and_later_ones_are_firm(guard):
-    first = start(guard, repeat_thresholds=(2, 13)).begin().next([read()] * 2)
-    later = first.next([read(result=n) for n in range(11)])
+    first = start(guard, repeat_thresholds=(2, 13), evidence_threshold=None).begin().next([read()] * 2)
+    later = first.next([read()] * 11)
     assert [(item.count, item.firm) for item in first.advice + later.advice] == [(2, False), (13, True)]
     assert later.reminder.replace("13", "2") != first.reminder
+
+
+@pytest.mark.parametrize(("result", "is_firm"), [("post {}", False), ("no posts, in {} ms", True)])
+def test_a_reminder_is_firm_only_if_the_gist_repeats(guard, result, is_firm):
+    turn = start(guard).begin().next([read(result=result.format(n)) for n in range(5)])
+    assert [(item.count, item.firm) for item in turn.advice] == [(3, False), (5, is_firm)]
 
 
 def test_evidence_is_flagged_once_however_it_is_interleaved(guard):

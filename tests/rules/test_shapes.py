@@ -6,7 +6,7 @@ from itertools import cycle, islice
 
 import pytest
 
-from guard import ToolResult, ToolRule
+from guard import Policy, ToolResult, ToolRule
 from tests.support.turns import fresh, kinds, pass_time, play, read, start, stopped, story
 
 SLEEP = ToolResult("sleep", {"seconds": 5}, None)
@@ -14,10 +14,10 @@ POLLING = {"sleep": ToolRule(poll=True)}
 TEN_FILES = [read(f"file-{n}") for n in range(10)]
 
 
-def stall(run, turns):
+def stall(run, turns, reason="no_progress"):
     """Play turns that must be stopped for lack of progress, and return how many that took."""
     verdict = stopped(play, run, turns)
-    assert (verdict.outcome, verdict.reason) == ("stuck", "no_progress")
+    assert (verdict.outcome, verdict.reason) == ("stuck", reason)
     return verdict.turns
 
 
@@ -109,11 +109,9 @@ def as_prose(n):
     ],
     ids=["ignore in an object", "ignore in JSON text", "mask in JSON text", "mask in prose"],
 )
-def test_a_result_that_differs_only_in_duration_and_pid_is_stopped_under_a_rule(guard, output, rule):
-    turns = [ToolResult("status", {}, output(n)) for n in range(12)]
-    plain = guard.start("plain")
-    play(plain, turns)
-    assert completes(plain)
+def test_a_result_that_differs_only_in_duration_and_pid_is_stopped_sooner_under_a_rule(guard, output, rule):
+    turns = [ToolResult("status", {}, output(n)) for n in range(20)]
+    assert stall(guard.start("plain"), turns, "nothing_new") == 17
     assert stall(start(guard, tools={"status": rule}), turns) == 9
 
 
@@ -125,11 +123,12 @@ def test_a_draft_with_a_reworded_reason_is_stopped_under_ignore_arguments(guard)
     assert stall(start(guard, tools={"send": ToolRule(ignore_arguments=["reason"])}), turns) == 9
 
 
-def test_nothing_but_thinking_is_stopped_when_it_is_not_progress(guard):
-    turns = [ToolResult("think", {"thought": f"idea {n}"}, "") for n in range(12)]
-    plain = guard.start("plain")
-    play(plain, turns)
-    assert completes(plain)
+def test_nothing_but_thinking_is_stopped_unless_a_rule_allows_it(guard):
+    turns = [ToolResult("think", {"thought": f"idea {n}"}, "") for n in range(20)]
+    assert stall(guard.start("plain"), turns, "nothing_new") == 16
+    named = guard.start("named", Policy(tools={"think": ToolRule()}))
+    play(named, turns)
+    assert completes(named)
     assert stall(start(guard, tools={"think": ToolRule(progress=False)}), turns) == 8
 
 

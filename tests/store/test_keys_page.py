@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from guard import BudgetSpent, Guard, LaneStopped, Policy, SharedBudget, ToolRule, Usage, queues
+from guard import BudgetSpent, Guard, LaneStopped, Policy, SharedBudget, ToolResult, ToolRule, Usage, queues
 from tests.support.deployments import Replicated
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump
@@ -50,6 +50,13 @@ def write_everything(guard, look):
     with pytest.raises(LaneStopped):
         play(driven, [failure()] * 3, "sub")
     look(driven)
+    noisy = guard.start("noisy", Policy(preview=9))
+    noisy.begin(lane="sub").finish(text="Hello.")
+    for name in "ab":
+        noisy.begin().end([ToolResult("write", name, "done in 1s " * 3 + "." * 200, seconds=10)])
+    look(noisy)
+    stopped(play, noisy, [failure()] * 3)
+    look(noisy)
     sharing = guard.start("sharing", Policy(shared=[SharedBudget(max_tokens=1)]))
     with pytest.raises(BudgetSpent):
         sharing.begin(reserve=Usage(2))
@@ -78,7 +85,7 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
             elif part == "ledger":
                 shapes = {"order": 3, "failed": 1}
                 assert all(
-                    len(value.split()) == shapes.get(re.split("[:-]", field)[1], 7)
+                    len(value.split()) == shapes.get(re.split("[:-]", field.replace("gist-", ""))[1], 7)
                     for field, value in content.items()
                 )
 

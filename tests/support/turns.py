@@ -19,7 +19,8 @@ def read(name="a", result="x", tool="read"):
 
 def fresh(tool="read"):
     """A success that no ledger has seen."""
-    return read(f"new-{next(_serial)}", tool=tool)
+    name = f"new-{next(_serial)}"
+    return read(name, f"the text of {name}", tool)
 
 
 def failure(error="policy_denied", name=None, result=None, tool="write"):

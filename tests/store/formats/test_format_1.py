@@ -11,7 +11,7 @@ import pytest
 from guard import ToolResult, TurnBusy, TurnDone, Usage, queues
 from tests.store.formats.record import DENIED, READ, ROWS
 from tests.support.servers import wait_until
-from tests.support.turns import fresh, kinds, stopped
+from tests.support.turns import fresh, kinds, play, stopped
 
 TEXT = Path(__file__).with_name("format_1.json").read_text()
 RUNS = json.loads(TEXT)["runs"]
@@ -124,3 +124,17 @@ def test_a_lost_message_leaves_no_event_that_the_release_cannot_read(guard, rele
     queues.register(run, "main", "agent", "arguments", resend_after=0.001)
     wait_until(lambda: queues.sweep(guard, ["agent"], published.append) or published, "the sweep")
     assert ([message.payload for message in published], run.events()) == (["arguments"], before)
+
+
+def test_a_live_run_gets_none_of_the_later_rules(released, store):
+    turn = released("paused").begin()
+    for n in range(20):
+        turn = turn.next([ToolResult("status", {}, f"clean in {n} ms", progress=False)])
+        assert [item.firm for item in turn.advice] == {2: [False], 4: [True], 7: [True]}.get(n, [])
+    turn.end([fresh()])
+    for _ in range(20):
+        released("paused").begin(lane="sub").finish(text="Thanks.")
+    assert not [field for field in store.hkeys("guard:{paused}:ledger") if "gist" in field]
+    slow = ToolResult("wait", {}, "queued", seconds=60)
+    verdict = stopped(play, released("paused"), [slow] * 9)
+    assert (str(verdict), verdict.explanation) == ("stuck/no_progress", "")

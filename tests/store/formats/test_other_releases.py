@@ -51,7 +51,7 @@ def test_a_run_plays_on_without_any_one_of_its_fields(guard, store):
 
 def test_a_missing_limit_is_off_and_a_missing_shadow_leaves_enforcement_on(guard, store):
     run = start(guard, max_tokens=1, max_turns=20)
-    store.hdel(STATE, "shadow", "max_tokens", "no_progress_stop", "no_progress_warn")
+    store.hdel(STATE, "shadow", "max_tokens", "no_progress_stop", "no_progress_warn", "nothing_new_stop")
     policy = run.snapshot().policy
     assert (policy.shadow, policy.max_tokens, policy.no_progress_stop) == (False, None, None)
     run.begin().end(usage=Usage(1000))
