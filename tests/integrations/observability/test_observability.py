@@ -33,7 +33,9 @@ def test_logging_and_a_failing_hook_beside_it(caplog):
     records = [record for record in caplog.records if record.name == "guard.events"]
     assert [record.levelname for record in records] == ["INFO", "WARNING", "INFO", "WARNING"]
     assert (
-        records[-1].getMessage() == r"run 'a\nb': terminated stuck repeated_root_cause (lane 'main', turn 3)"
+        records[-1].getMessage()
+        == r"run 'a\nb': terminated stuck repeated_root_cause (lane 'main', turn 3): "
+        "a streak of 3 in turns 1 to 3, ending in `write` failing with `policy_denied`"
     )
     assert records[-1].turnguard["details"]["tokens"] == 30
 
