@@ -13,6 +13,7 @@ import redis.connection
 import redis.sentinel
 
 from guard._redis.connections import Node
+from guard._redis.memory import Memory
 from guard._redis.topology import Address, Cluster, Sentinels, Topology
 from guard.limits import has_password
 
@@ -30,7 +31,7 @@ def from_url(url: str, *, is_async: bool) -> Topology:
     scheme, _, rest = url.strip().partition("://")
     transport, _, kind = scheme.lower().partition("+")
     if transport == "memory" and not kind:
-        return Topology(_memory(is_async))
+        return Memory(_memory(is_async))
     if (transport, kind) != ("unix", "") and (
         transport not in ("redis", "rediss") or kind not in ("", "cluster", "sentinel")
     ):

@@ -9,7 +9,7 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import RedisError
 
 from guard._errors import GuardError
-from guard._redis.connections import Command, Node
+from guard._redis.connections import Command, Connections, Node
 from guard._redis.faults import TransientFault
 
 type Address = tuple[str, int]
@@ -28,6 +28,10 @@ class Topology:
 
     def __init__(self, node: Node) -> None:
         self.name, self._only = node.name, node
+
+    def adapted(self, connections: Connections) -> Connections:
+        """Return the connections through which these servers are best reached."""
+        return connections
 
     def known(self, key: bytes) -> Node | None:
         """Return the key's primary without I/O, or `None` if it must be looked up."""

@@ -10,7 +10,7 @@ from redis.exceptions import AskError, MovedError, RedisError
 from guard._errors import GuardUnavailable
 from guard._redis.async_connections import AsyncConnections
 from guard._redis.blocking_connections import BlockingConnections
-from guard._redis.connections import Command, Connections, Node, PoolBusy
+from guard._redis.connections import Command, Node, PoolBusy
 from guard._redis.faults import SILENT, transient_cause
 from guard._redis.topology import Topology
 
@@ -65,7 +65,7 @@ class Transport:
         # A margin keeps the error inside the timeout, and one silent connection gets only half of it.
         self.time_limit = 0.95 * (timeout or DEFAULT_TIMEOUT)
         self.socket_timeout = timeout and timeout / 2
-        self.connections: Connections = (
+        self.connections = topology.adapted(
             AsyncConnections() if is_async else BlockingConnections(self.socket_timeout)
         )
 
