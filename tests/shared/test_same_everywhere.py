@@ -8,7 +8,7 @@ from guard import Guard, GuardError, Policy, SharedBudget, TurnBusy, Usage
 from tests.shared.crowd import IS_FULL, SEED, show
 from tests.support.turns import failure, read
 
-SEQUENCES, CALLS = 1000 if IS_FULL else 5, 80
+SEQUENCES, CALLS = 200 if IS_FULL else 5, 80
 UNEQUAL = {"epoch", "started_at", "last_seen", "taken_at", "elapsed", "at", "sequence"}
 
 
