@@ -1,7 +1,7 @@
 """Handles one delivery of a turn's message.
 
 It begins the turn under a lease, runs the body, ends the turn, publishes the next one and records that. A
-message is acknowledged only once the lane is over or paused, or another message carries it on.
+message is acknowledged only once the lane is over or parked, or another message carries it on.
 """
 
 import logging
@@ -17,6 +17,7 @@ from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded, Work
 from kombu.exceptions import OperationalError
 
 from guard import (
+    BudgetSpent,
     GuardError,
     GuardUnavailable,
     LaneStopped,
@@ -83,12 +84,22 @@ class Delivery:
             # Whoever sent an unmarked message may know that the one which was handed off is lost.
             if not (done.finished or done.paused or (done.handed_off and is_stored)):
                 self._hand_off()
+        except BudgetSpent as spent:
+            self._wait_for_budget(spent)
         else:
             if isinstance(ending, End):
                 self._hand_off(ending.delay)
 
     def _store(self) -> None:
         self._resend_in_outage(partial(self.task.store, self.run, self.lane, self.args, self.kwargs))
+
+    def _wait_for_budget(self, spent: BudgetSpent) -> None:
+        """Let the message go. The refusal has parked the lane, and a sweep wakes it once there is room."""
+        try:
+            self._store()  # the lane may have begun unstored
+        except ValueError:  # only the message can hold its arguments
+            self._postpone(LONGEST_POSTPONEMENT, spent)
+        log.info("turn %d of %r waits: %s", self.number, self.run, spent)
 
     def _begin(self) -> Turn:
         try:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from guard import Guard, GuardUnavailable, TurnBusy, Usage
+from guard import BudgetSpent, Guard, GuardUnavailable, TurnBusy, Usage
 from guard.integrations.celery._guarded_task import GuardedTask
 from guard.integrations.celery._renewer import LeaseRenewer
 from guard.limits import check_seconds
@@ -54,7 +54,7 @@ class TaskWithOptions(GuardedTask):
     @cached_property
     def passing_errors(self) -> tuple[type[Exception], ...]:
         """The errors of a body after which its turn is put off."""
-        return GuardUnavailable, TurnBusy, *self.postpone_for
+        return GuardUnavailable, TurnBusy, BudgetSpent, *self.postpone_for
 
 
 def _check(task: TaskWithOptions | type[TaskWithOptions]) -> None:

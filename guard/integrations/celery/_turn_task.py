@@ -58,7 +58,7 @@ class TurnTask(LaneTask):
         return Started(run)
 
     def resume(self, run: Run, /, lane: str = "main") -> Started:
-        """Publish the next turn of a lane that returned `Pause`. Repeating it is safe."""
+        """Publish the next turn of a lane that is paused, or waits for a budget. Repeating it is safe."""
         self._check_run(run)
         with suppress(RunStopped, LaneStopped):
             if message := queues.resume(run, lane):

@@ -16,7 +16,7 @@ from celery.exceptions import Ignore
 from kombu.exceptions import OperationalError
 from pydantic import BaseModel
 
-from guard import Guard, ToolResult, TurnBusy, Usage
+from guard import BudgetSpent, Guard, ToolResult, TurnBusy, Usage
 from guard.integrations.celery import End, Finish, GuardedTask, Pause, TurnTask
 from tests.support.servers import wait_until
 
@@ -61,6 +61,9 @@ class Site:
         self.typed = self.app.task(typed, name="typed", pydantic=True, **swept)
         guarded = {"base": GuardedTask, "bind": True, "site": self, **retrying}
         self.ordinary = self.app.task(ordinary, name="ordinary", **guarded)
+        waiting = {**guarded, "max_retries": None, "default_retry_delay": 0.1}
+        self.patient = self.app.task(ordinary, name="patient", **{**waiting, "autoretry_for": (BudgetSpent,)})
+        self.scheduling = self.app.task(scheduling, name="scheduling", **waiting)
         self.looping = self.app.task(
             loop, name="looping", acks_late=True, reject_on_worker_lost=True, **guarded
         )
@@ -139,6 +142,8 @@ def body(task, turn, turns, faults=None, publishing=None):
                 wait_until(lambda: task.site.notes.get(f"gate:{turn.run_id}"), "the gate", seconds=60)
             case "charge":
                 turn.charge(USAGE)
+            case "begin-sub-agent":
+                task.site.guard.run(turn.run_id).begin(lane="sub")
             case "release":
                 turn.release()
             case "die":
@@ -209,3 +214,10 @@ def ordinary(task, run_id, lane="main"):
     turn = task.site.guard.run(run_id).begin(lane=lane)
     turn.end([ToolResult("read", turn.number, "text")], usage=USAGE)
     return run_id
+
+
+def scheduling(task, run_id):
+    try:
+        return ordinary(task, run_id)
+    except BudgetSpent:
+        raise task.retry(eta=task.app.now() + timedelta(seconds=0.1)) from None
