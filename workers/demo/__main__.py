@@ -1,4 +1,4 @@
-"""Five agent runs, shared by Celery workers through the guard."""
+"""Six agent runs, shared by Celery workers through the guard."""
 
 import argparse
 import os
@@ -60,8 +60,9 @@ def show(given_url: str | None, own_workers: bool) -> None:
 
 
 def _delete_keys(client: Redis, fleet: str) -> None:
-    for key in client.scan_iter(f"{fleet}:*", count=1000):
-        client.delete(key)
+    for pattern in (f"{fleet}:*", f"guard:budget:{{guard}}:{fleet}/*"):
+        for key in client.scan_iter(pattern, count=1000):
+            client.delete(key)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,12 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from guard import Policy, Run, Snapshot, ToolRule
 from guard.integrations.celery import TurnTask
-from workers import transcripts
+from workers import tenants, transcripts
 from workers.agents import agent, decide, lead
 from workers.app import guard
 
@@ -16,7 +17,20 @@ class Scene(NamedTuple):
     task: TurnTask
     argument: object
     policy: Policy
-    needs_approval: bool = False
+    on_pause: Callable[[Run, Snapshot], None] | None = None
+
+
+def _approve(run: Run, paused: Snapshot) -> None:
+    print("   The demo approves, as a person would.\n", flush=True)
+    decide(run, paused.lanes["main"].checkpoint or "", is_approved=True)
+
+
+def _raise_limit(run: Run, paused: Snapshot) -> None:
+    tenant = paused.labels["tenant"]
+    budget = guard.budget(tenants.BUDGET, tenant).status()
+    print(f"   Tenant {tenant} has spent {budget.tokens:,} of today's {budget.max_tokens:,} tokens.")
+    print("   The demo raises its limit to 5,000, as an operator would.\n", flush=True)
+    tenants.raise_limit(tenant, 5_000)
 
 
 SCENES = [
@@ -34,32 +48,39 @@ SCENES = [
         {name: f"Audit {name}" for name in ("api", "db", "web")},
         Policy(max_tokens=6_000, tools={"wait": ToolRule(poll=True)}),
     ),
-    Scene("An approval: a refund waits for a person", agent, "Refund order-7", Policy(), needs_approval=True),
+    Scene("An approval: a refund waits for a person", agent, "Refund order-7", Policy(), _approve),
+    Scene(
+        "A shared budget: a tenant runs out, waits, and goes on",
+        agent,
+        "Explain invoices",
+        tenants.policy(daily_tokens=1_000),
+        _raise_limit,
+    ),
 ]
 
 
 def play() -> None:
     for number, scene in enumerate(SCENES, start=1):
         print(f"\n{number}. {scene.title}\n", flush=True)
-        run = guard.start(f"demo-{secrets.token_hex(4)}", scene.policy)
+        name = secrets.token_hex(4)
+        run = guard.start(f"demo-{name}", scene.policy, {"tenant": f"acme-{name}"})
         started = scene.task.start(run, scene.argument)
-        if scene.needs_approval:
-            _approve(run)
+        if scene.on_pause:
+            scene.on_pause(run, _await_pause(run))
         verdict = started.wait(timeout=60)
         _print_turns(run.snapshot())
         print(f"\n   => {verdict} after {verdict.turns} turns and {verdict.tokens:,} tokens", flush=True)
 
 
-def _approve(run: Run) -> None:
+def _await_pause(run: Run) -> Snapshot:
     deadline = time.monotonic() + 60
     while not (snapshot := run.snapshot()).paused:
         if time.monotonic() > deadline:
-            raise TimeoutError(f"run {run.id} did not ask for its approval")
+            raise TimeoutError(f"run {run.id} did not pause")
         time.sleep(0.05)
     lane = snapshot.lanes["main"]
     print(f"   Paused after turn {lane.turn}: it holds no worker, has no message, and its clock stands.")
-    print("   The demo approves, as a person would.\n", flush=True)
-    decide(run, lane.checkpoint or "", is_approved=True)
+    return snapshot
 
 
 def _print_turns(run: Snapshot) -> None:

@@ -14,6 +14,7 @@ VERDICTS = [
     "stuck/repeated_root_cause",
     "budget_exhausted/tokens",
     "completed",
+    "completed",
 ]
 ENVIRONMENT = {
     name: value for name, value in os.environ.items() if not re.match("TURNGUARD_URL|FLEET_", name)
@@ -40,11 +41,14 @@ def play(*arguments):
     return output
 
 
-def test_the_demo_shows_five_verdicts_and_several_workers():
+def test_the_demo_shows_six_verdicts_and_several_workers():
     output = play()
     assert "repeated_root_cause after 3 turns" in output
     assert re.findall(r"main +(\d+) .* repeated_evidence", output) == ["6", "7"]
     assert re.search(r"(?s)Paused after turn 2.*main +3 .* order-7 is refunded", output)
+    assert re.search(
+        r"(?s)1,050 of today's 1,000 tokens.*raises its limit.*main +4 .*explain invoices", output
+    )
     assert len(set(re.findall(r"\d +(worker-\d) ", output))) > 1
 
 
