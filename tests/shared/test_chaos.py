@@ -84,7 +84,7 @@ def deliver(guard, number, chance):
     def key():
         return chance.choice([None, f"key-{chance.randrange(10)}"])
 
-    run = start(guard, number, 40_000_000)
+    run = start(guard, number, 3_000_000)
     if chance.random() < 0.3:  # perhaps after the verdict
         run.charge(usage(), key())
     reserve = chance.choice([None, Usage(1_000_000)])
@@ -191,6 +191,7 @@ def check(site, runs, notes, request):
     seen = Counter(notes.read_text().splitlines())
     charges = sum(expected["all/month", None, model, "tokens"] // tokens for model, tokens in TOKENS.items())
     assert min(charges, seen["lost reply"], seen["resent"]) > 0
+    assert seen["BudgetSpent"] or not IS_FULL
     show(request, runs=runs, charges=charges, **seen)
 
 
