@@ -122,9 +122,12 @@ class Policy(Limits):
         try:
             if parse is None:
                 raise ValueError("a policy file's name must end in .toml or .json")
-            fields = parse(Path(path).read_text(encoding="utf-8-sig"))
+            text = Path(path).read_text(encoding="utf-8-sig")
+            fields = parse(text) if text.strip() else {}
             if not isinstance(fields, dict):
                 raise ValueError("a policy must be an object")
+            if not fields:
+                raise ValueError("it sets nothing; for the defaults, give no policy file")
             return cls.model_validate(
                 {name: None if str(value).lower() == "none" else value for name, value in fields.items()}
             )

@@ -3,23 +3,27 @@
 import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from guard import limits
 from guard.replay import _json
-from guard.replay._formats import recorded_run
 from guard.replay._recorded import BadRecord, RecordedRun
+from guard.replay._records import runs_among
 
+MOST_BAD_AT_FIRST = 1000
 _LINES = (".jsonl", ".ndjson")
+
+type Found = Iterator[RecordedRun | BadRecord]
 
 
 def read_runs(
     paths: Iterable[str | PathLike[str]],
     error_prefixes: Sequence[str] = (),
     on_progress: Callable[[int, int], object] = lambda done, total: None,
-) -> Iterator[RecordedRun | BadRecord]:
+) -> Found:
     """Yields each run in the files and folders, or a `BadRecord` in place of one that can't be read.
 
     A result whose text starts with one of `error_prefixes` is a failure. `on_progress` gets the number of
@@ -30,19 +34,15 @@ def read_runs(
         raise ValueError("an empty error prefix would make every result a failure")
     files = {file.resolve(): file for path in paths for file in _files(Path(path))}.values()
     done, total = 0, sum(file.stat().st_size for file in files)
+
+    def on_offset(offset: int) -> None:
+        on_progress(done + offset, total)
+
     for file in files:
-        line = 0
-        try:
-            with file.open("rb") as raw:
-                stream: Any = gzip.open(raw) if file.suffix.lower() == ".gz" else raw  # noqa: SIM115
-                found = _json.lines(stream) if _name(file).endswith(_LINES) else _json.document(stream)
-                for line, value in _json.records(found):
-                    yield _run(value, file, line, prefixes)
-                    on_progress(done + (0 if raw.closed else raw.tell()), total)
-            if not line:
-                yield BadRecord(str(file), 1, "the file holds no run")
-        except (OSError, EOFError, zlib.error) as error:
-            yield BadRecord(str(file), line + 1, f"the file can't be read on: {error}")
+        for found in _refused_once(_read(file, on_offset), file):
+            if prefixes and isinstance(found, RecordedRun):
+                _mark_failures(found, prefixes)
+            yield found
         done += file.stat().st_size
 
 
@@ -67,13 +67,40 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _run(value: object, file: Path, line: int, error_prefixes: tuple[str, ...]) -> RecordedRun | BadRecord:
-    if isinstance(value, ValueError):
-        return BadRecord(str(file), line, str(value))
+def _read(file: Path, on_offset: Callable[[int], None]) -> Found:
+    line = 0
+
+    def watched(values: _json.Values) -> _json.Values:
+        nonlocal line
+        for line, value in values:
+            on_offset(raw.tell() if raw.seekable() else 0)
+            yield line, value
+
     try:
-        run = recorded_run(value, f"{file}:{line}", file.name.partition(".")[0], error_prefixes)
-        if any(len(turn.results) > limits.RESULTS for turn in run.turns):
-            raise ValueError(f"a turn has more than {limits.RESULTS:,} calls")
-    except (ValueError, TypeError) as error:
-        return BadRecord(str(file), line, str(error))
-    return run
+        with file.open("rb") as raw:
+            stream: Any = gzip.open(raw) if file.suffix.lower() == ".gz" else raw  # noqa: SIM115
+            for values in _json.sequences(stream, by_line=_name(file).endswith(_LINES)):
+                yield from runs_among(watched(values), file)
+    except (OSError, EOFError, zlib.error) as error:
+        yield BadRecord(str(file), line + 1, f"the file can't be read on: {error}")
+
+
+def _refused_once(found: Found, file: Path) -> Found:
+    """Passes on what a file holds, or just one cause if it has no run that can be read."""
+    bad: list[BadRecord] = []
+    for record in found:
+        if isinstance(record, RecordedRun):
+            yield from chain(bad, [record], found)
+            return
+        bad.append(record)
+        if len(bad) == MOST_BAD_AT_FIRST:
+            yield replace(bad[0], cause=f"{bad[0].cause}; gave up after {len(bad):,} bad records")
+            return
+    first = bad[0] if bad else BadRecord(str(file), 1, "the file holds no run")
+    yield replace(first, cause=f"{first.cause}; nor can the rest be read") if bad[1:] else first
+
+
+def _mark_failures(run: RecordedRun, prefixes: tuple[str, ...]) -> None:
+    for result in (result for turn in run.turns for result in turn.results):
+        if isinstance(result.result, str) and result.result.lstrip().startswith(prefixes):
+            result.error = result.error or True

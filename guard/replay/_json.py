@@ -4,125 +4,117 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, Any
 
-from guard.replay._formats import NOT_A_RUN, is_run
-from guard.replay._messages import is_message
+MOST_CHARACTERS = 256 * 2**20
+_TOO_LARGE = f"a record is over the limit of {MOST_CHARACTERS >> 20} MB"
+_NOT_SPACE = re.compile(r"\S")
 
-MOST_BYTES = 256 * 2**20
-_TOO_LARGE = f"a record is over the limit of {MOST_BYTES >> 20} MB"
-
-NumberedValue = tuple[int, Any]
-"""Pairs a line number with the value there, or with the `ValueError` that says why it is unreadable."""
+type Values = Iterator[tuple[int, Any]]
+"""Line numbers, each with the value there or with the `ValueError` that says why it is unreadable."""
 
 
-def _explained(error: Exception) -> ValueError:
-    if isinstance(error, UnicodeError):
-        return ValueError("the text is not UTF-8")
-    return ValueError(
-        "nested too deeply"
-        if isinstance(error, RecursionError)
-        else f"not JSON: {getattr(error, 'msg', error)}"
-    )
+def sequences(stream: IO[bytes], *, by_line: bool) -> Iterator[Values]:
+    """Yields the stream's lines, or the items of each list in it, or its values if it opens with no list."""
+    text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")  # a bad byte costs one line
+    if by_line and not _is_indented(text):
+        yield _lines(text)
+    else:
+        text.reconfigure(errors="strict")
+        scanner = _Scanner(text)
+        while not scanner.has_ended:
+            yield scanner.sequence()
 
 
-def lines(stream: IO[bytes]) -> Iterator[NumberedValue]:
-    """Yields the value on each line, and goes on after a bad one."""
-    for number, line in enumerate(iter(lambda: stream.readline(MOST_BYTES), b""), 1):
-        if len(line) == MOST_BYTES:
+def _is_indented(text: IO[str]) -> bool:
+    first = next(filter(str.strip, iter(partial(text.readline, MOST_CHARACTERS), "")), "")
+    text.seek(0)
+    return first.rstrip().endswith(("[", "{", ","))
+
+
+def _lines(text: IO[str]) -> Values:
+    for number, line in enumerate(iter(partial(text.readline, MOST_CHARACTERS), ""), 1):
+        if len(line) == MOST_CHARACTERS:
             yield number, ValueError(_TOO_LARGE)
             return
         try:
-            if text := line.decode("utf-8-sig").strip():
-                yield number, json.loads(text)
+            if line.strip():
+                yield number, json.loads(line.encode().decode("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             yield number, _explained(error)
 
 
-def document(stream: IO[bytes]) -> Iterator[NumberedValue]:
-    """Yields the values in a JSON file, and the runs of a list one by one. A syntax error ends the file."""
-    reader = _ValueReader(io.TextIOWrapper(stream, "utf-8-sig"))
-    try:
-        while character := reader.peek():
-            yield from records(reader.items()) if character == "[" else [(reader.line, reader.value())]
-    except json.JSONDecodeError as error:
-        yield reader.line + error.doc.count("\n", reader.position, error.pos), _explained(error)
-    except (ValueError, RecursionError) as error:
-        yield reader.line, _explained(error)
+def _explained(error: ValueError | RecursionError) -> ValueError:
+    if isinstance(error, UnicodeError):
+        return ValueError("the text is not UTF-8")
+    if isinstance(error, json.JSONDecodeError):
+        return ValueError(f"not JSON: {error.msg}")
+    return error if isinstance(error, ValueError) else ValueError("nested too deeply")
 
 
-def records(values: Iterator[NumberedValue]) -> Iterator[NumberedValue]:
-    """Yields the runs among the values, and an error for each value that is not one.
-
-    Messages with no run beside them make up one run, which is dropped if any of its lines is unreadable.
-    """
-    messages: list[NumberedValue] = []
-    has_runs = has_errors = False
-    for line, value in values:
-        if isinstance(value, ValueError):
-            has_errors = True
-        elif is_run(value):
-            yield from ((stray, ValueError(NOT_A_RUN)) for stray, _ in messages)
-            messages, has_runs = [], True
-        elif not has_runs and (messages or is_message(value)):
-            messages.append((line, value))
-            continue
-        else:
-            value = ValueError(NOT_A_RUN)
-        yield line, value
-    if messages and not has_errors:
-        yield messages[0][0], [message for _, message in messages]
-
-
-class _ValueReader:
+class _Scanner:
     """Hands `json` one item of a list at a time, so that the list is never held whole.
 
-    ijson streams too, but it gives no line numbers, and refuses the NaN and Infinity that `json.dump` writes.
+    ijson streams too, but gives no line numbers, and refuses or alters the NaN and the lone surrogates that
+    `json.dump` writes.
     """
 
     def __init__(self, text: IO[str]) -> None:
-        self._text, self._buffer, self.position, self.line = text, "", 0, 1
+        self._text, self._buffer, self._position, self._line = text, "", 0, 1
+        self.has_ended = False
 
-    def _read_more(self) -> bool:
-        rest = self._buffer[self.position :]
-        if len(rest) > MOST_BYTES:
-            raise ValueError(_TOO_LARGE)
-        if more := self._text.read(max(2**16, len(rest))):  # doubling keeps a large record linear
-            self._buffer, self.position = rest + more, 0
-        return bool(more)
+    def sequence(self) -> Values:
+        try:
+            if self._peek() == "[":
+                yield from self._items()
+            else:
+                while self._peek():
+                    yield self._line, self._value()
+            self.has_ended = not self._peek()
+        except (ValueError, RecursionError) as error:
+            self.has_ended = True
+            yield self._line, _explained(error)
 
-    def _advance(self, position: int) -> None:
-        self.line += self._buffer.count("\n", self.position, position)
-        self.position = position
-
-    def peek(self) -> str:
+    def _peek(self) -> str:
         """Skips white space and returns the next character, or "" at the end."""
-        while not (character := re.compile(r"\S").search(self._buffer, self.position)):
+        while not (found := _NOT_SPACE.search(self._buffer, self._position)):
             self._advance(len(self._buffer))
             if not self._read_more():
                 return ""
-        self._advance(character.start())
-        return character[0]
+        self._advance(found.start())
+        return found[0]
 
-    def value(self) -> Any:
+    def _items(self) -> Values:
+        while self._peek() != "]":
+            self._advance(self._position + 1)  # past the bracket or the comma
+            if self._peek() != "]":
+                yield self._line, self._value()
+            if self._peek() not in (",", "]"):
+                raise ValueError("not JSON: a list lacks a comma, or its end")
+        self._advance(self._position + 1)
+
+    def _value(self) -> Any:
         while True:
             try:
-                value, end = json.JSONDecoder().raw_decode(self._buffer, self.position)
+                value, end = json.JSONDecoder().raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
                 may_be_cut = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
                 if not (may_be_cut and self._read_more()):
+                    self._advance(error.pos)
                     raise
             else:
                 self._advance(end)
                 return value
 
-    def items(self) -> Iterator[NumberedValue]:
-        character = ","
-        while character == ",":
-            self._advance(self.position + 1)
-            if (character := self.peek()) != "]":
-                yield self.line, self.value()
-                character = self.peek()
-        if character != "]":
-            raise ValueError("a list lacks a comma, or its end")
-        self._advance(self.position + 1)
+    def _advance(self, position: int) -> None:
+        self._line += self._buffer.count("\n", self._position, position)
+        self._position = position
+
+    def _read_more(self) -> bool:
+        rest = self._buffer[self._position :]
+        if len(rest) > MOST_CHARACTERS:
+            raise ValueError(_TOO_LARGE)
+        if more := self._text.read(max(2**16, len(rest))):  # doubling keeps a large record linear
+            self._buffer, self._position = rest + more, 0
+        return bool(more)

@@ -56,10 +56,21 @@ def objects(value: object, name: str) -> list[dict[str, Any]]:
     return value
 
 
-def content(value: object) -> object:
-    """Joins a list of text blocks into one string, and returns anything else as it is."""
-    if isinstance(value, list) and all(
-        isinstance(block, dict) and isinstance(block.get("text"), str) for block in value
-    ):
-        return "\n".join(block["text"] for block in value)
+def an_object(value: object, name: str) -> dict[str, Any]:
+    """Checks that the value is a JSON object and returns it. An absent one is empty."""
+    if not isinstance(value, dict | None):
+        raise ValueError(f"{name} must be an object")
+    return value or {}
+
+
+def flag(record: dict[str, Any], name: str) -> bool | None:
+    if not isinstance(value := record.get(name), bool | None):
+        raise ValueError(f"{name} must be true, false or null, not {value!r:.40}")
     return value
+
+
+def mark_answers(turns: list[RecordedTurn]) -> list[RecordedTurn]:
+    """Makes the last turn of each lane its answer, if it has no calls."""
+    for turn in {turn.lane: turn for turn in turns}.values():
+        turn.finish = not turn.results
+    return turns

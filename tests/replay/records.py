@@ -3,6 +3,7 @@
 import json
 
 from guard import ToolResult
+from guard.replay import read_runs
 
 EXPECTED = [
     (
@@ -84,6 +85,72 @@ def anthropic():
     return [user("Go."), *reading, says("Which?"), user("c"), *writing, says("Done.")]
 
 
+def bedrock():
+    def call(id, name):
+        return {"toolUse": {"toolUseId": id, "name": name, "input": {"path": id}}}
+
+    def result(id, text, **more):
+        return {"toolResult": {"toolUseId": id, "content": [{"text": text}], **more}}
+
+    results = [result("b", "Error: é", status="error"), result("a", "text of a")]
+    reading = [says([call("a", "read"), call("b", "read")]), user(results)]
+    asking = [says([{"text": "Which?"}]), user([{"text": "c"}])]
+    writing = [says([call("c", "write")]), user([result("c", "done")])]
+    return [user([{"text": "Go."}]), *reading, *asking, *writing, says([{"text": "Done."}])]
+
+
+def opentelemetry():
+    def message(role, *parts):
+        return {
+            "role": role,
+            "parts": [{"type": "text", "content": it} if isinstance(it, str) else it for it in parts],
+        }
+
+    def call(id, name):
+        return {"type": "tool_call", "id": id, "name": name, "arguments": {"path": id}}
+
+    def result(id, text):
+        return {"type": "tool_call_response", "id": id, "response": text}
+
+    return [
+        message("user", "Go."),
+        message("assistant", call("a", "read"), call("b", "read")),
+        message("tool", result("b", "Error: é"), result("a", "text of a")),
+        *(message("assistant", "Which?"), message("user", "c")),
+        *(message("assistant", call("c", "write")), message("user", result("c", "done"))),
+        message("assistant", "Done."),
+    ]
+
+
+def claude_line(message, **more):
+    return {"type": message["role"], "sessionId": "s", "isSidechain": False, "message": message, **more}
+
+
+def claude_code():
+    """A line for each block, between lines of bookkeeping."""
+    log = [{"type": "summary", "summary": "Files"}, {"type": "file-history-snapshot", "snapshot": {}}]
+    for number, message in enumerate(anthropic()):
+        is_split = message["role"] == "assistant" and isinstance(message["content"], list)
+        for content in [[block] for block in message["content"]] if is_split else [message["content"]]:
+            log.append(claude_line({**message, "id": f"msg_{number}", "content": content}))
+        log.append({"type": "progress", "data": {"message": says("a hook runs")}})
+    return log
+
+
+def codex_line(kind, **payload):
+    return {"type": kind, "payload": payload}
+
+
+def codex():
+    log = [codex_line("session_meta", id="s")]
+    for item in responses():
+        log += [
+            codex_line("response_item", **item),
+            codex_line("event_msg", type="agent_message", message="Hi"),
+        ]
+    return log
+
+
 def atif():
     def step(made, results):
         calls = [{"tool_call_id": id, "function_name": name, "arguments": {"path": id}} for id, name in made]
@@ -119,3 +186,24 @@ def run_of(*turns, steered=None, **facts):
             for index, calls in enumerate(turns)
         ]
     }
+
+
+def lines(*values):
+    return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values)
+
+
+def found_in(path, data):
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return list(read_runs([path], ["Error:"]))
+
+
+def shape(run):
+    """Each turn's steering and results, whichever way its format writes arguments and wraps text."""
+
+    def facts(result):
+        arguments = json.loads(result.arguments) if isinstance(result.arguments, str) else result.arguments
+        [content] = result.result.values() if isinstance(result.result, dict) else [result.result]
+        return result.tool, arguments, content, result.code
+
+    turns = run if isinstance(run, list) else [(turn.steered, turn.results) for turn in run.turns]
+    return [(steered, list(map(facts, results))) for steered, results in turns]

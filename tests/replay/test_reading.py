@@ -7,26 +7,8 @@ import pytest
 from guard import Guard, Policy
 from guard.replay import BadRecord, read_runs
 from tests.replay import records
+from tests.replay.records import found_in, lines, shape
 from tests.support.turns import read
-
-
-def shape(run):
-    def facts(result):
-        arguments = json.loads(result.arguments) if isinstance(result.arguments, str) else result.arguments
-        return result.tool, arguments, result.result, result.code
-
-    turns = run if isinstance(run, list) else [(turn.steered, turn.results) for turn in run.turns]
-    return [(steered, list(map(facts, results))) for steered, results in turns]
-
-
-def found_in(path, data):
-    path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    return list(read_runs([path], ["Error:"]))
-
-
-def lines(*values):
-    return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values)
-
 
 SAVED = {
     "run.json": lambda run: json.dumps(run, indent=2),
@@ -34,6 +16,10 @@ SAVED = {
     "run.jsonl": lines,
     "WINDOWS.JSONL": lambda run: "\ufeff\r\n" + lines(run).replace("\n", "\r\n\r\n"),
     "windows.json": lambda run: "\ufeff" + json.dumps(run, indent=2).replace("\n", "\r\n"),
+    "old-mac.jsonl": lambda run: (lines(*run) if isinstance(run, list) else lines(run)).replace("\n", "\r"),
+    "indented.jsonl": lambda run: "\n" + json.dumps(run, indent=2),
+    "item-a-line.jsonl": lambda run: json.dumps(run).replace("}, {", "},\n{"),
+    "lines.json": lambda run: lines(*run) if isinstance(run, list) else lines(run),
     "run.jsonl.gz": lambda run: gzip.compress(lines(run).encode()),
     "run.json.GZ": lambda run: gzip.compress(json.dumps(run).encode()),
     "wrapped.json": lambda run: json.dumps({"messages": run} if isinstance(run, list) else run),
@@ -43,10 +29,11 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 @pytest.mark.parametrize(
-    "record", [records.chat, records.responses, records.anthropic, records.atif, records.plain]
+    "record",
+    ["chat", "responses", "anthropic", "bedrock", "opentelemetry", "claude_code", "codex", "atif", "plain"],
 )
 def test_every_format_however_it_is_saved(tmp_path, record, name):
-    [run] = found_in(tmp_path / name, SAVED[name](record()))
+    [run] = found_in(tmp_path / name, SAVED[name](getattr(records, record)()))
     assert shape(run) == shape(records.EXPECTED)
 
 
@@ -66,17 +53,17 @@ def test_a_reminder_in_the_history_is_not_steering(tmp_path):
         (b"[" * 100_000, "nested too deeply"),
         (b"42", "a run must be"),
         (b'{"turns": [{}]}', "has no 'calls'"),
-        (b'{"turns": [{"calls": [], "tokens": -1}]}', "input_tokens"),
+        (b'{"turns": [{"calls": [], "tokens": -1}]}', "tokens must be from 0"),
+        (b'{"turns": [{"calls": [], "tokens": 1.5}]}', "tokens must be a whole number"),
         (b'{"turns": [], "success": "no"}', "success must be"),
         (b'{"role": "user", "content": "a stray message"}', "a run must be"),
         (b'{"messages": null}', "are null"),
-        (b'[{"role": "assistant", "content": [{"toolUse": {}}]}]', "unknown format: ['toolUse']"),
+        (b'[{"role": "assistant", "content": [{"invoke": {}}]}]', "unknown format: ['invoke']"),
         (b'[{"role": "assistant", "content": [{"type": "tool-call"}]}]', "unknown format: 'tool-call'"),
         (b'[{"role": "assistant", "usage": {"prompt_tokens": "9"}}]', "usage must hold whole token counts"),
         (b'{"messages": "hello"}', "list of objects"),
         (b'[{"role": "tool", "tool_call_id": "x"}]', "message 1: the result for 'x' answers no call"),
-        (b'[{"role": "model"}]', "'model' is not a known role"),
-        (json.dumps([{"type": "function_call", "call_id": "", "name": "f"}] * 2).encode(), "can't be paired"),
+        (b'[{"role": "critic"}]', "'critic' is not a known role"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -153,11 +140,15 @@ def test_a_syntax_error_far_into_a_list_has_its_line(tmp_path):
         ("r.json.gz", b"{}"),
         ("r.jsonl.gz", gzip.compress(b"{}")[:-9]),
         ("r.json", "[]".encode("utf-16")),
+        ("r.jsonl", lines(*records.chat()).encode("utf-16")),
+        ("r.jsonl", b"tool,result\n" * 5000),
+        ("r.jsonl", json.dumps(records.chat(), indent=2)[:-50].encode()),
+        ("r.json", b'[{"role": "assistant", "content": "\xff"}]'),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_a_file_with_nothing_readable_is_a_bad_record(tmp_path, name, data):
-    assert {type(found) for found in found_in(tmp_path / name, data)} == {BadRecord}
+    assert list(map(type, found_in(tmp_path / name, data))) == [BadRecord]
 
 
 @pytest.mark.parametrize("name", ["r.json", "r.jsonl"])
@@ -198,6 +189,10 @@ def test_a_policy_file(tmp_path, name, text):
         ("p.toml", "max_turn = 5", "max_turn"),
         ("p.toml", "\nmax_turns =\n", "line 2"),
         ("p.json", "[]", "object"),
+        ("p.toml", "", "sets nothing"),
+        ("p.toml", "# max_turns = 5\n", "sets nothing"),
+        ("p.json", "\n", "sets nothing"),
+        ("p.json", "{}", "sets nothing"),
         ("p.yaml", "", ".toml or .json"),
     ],
 )
@@ -214,3 +209,41 @@ def test_recorded_usage_is_read_and_priced_as_a_reply_is(tmp_path):
     runs = found_in(tmp_path / "runs.jsonl", lines(trajectory, messages))
     usages = [run.turns[0].usage for run in runs]
     assert [(usage.cache_read_tokens, usage.nanodollars()) for usage in usages] == [(600, 2_750_000)] * 2
+
+
+def test_tokens_may_be_written_as_floats(tmp_path):
+    usage = {"prompt_tokens": 1200.0}
+    runs = [
+        {"turns": [{"calls": [], "tokens": 1200.0}]},
+        {"steps": [{"source": "agent", "metrics": usage}]},
+        [{"role": "assistant", "usage": usage}],
+    ]
+    assert [run.turns[0].tokens for run in found_in(tmp_path / "r.jsonl", lines(*runs))] == [1200] * 3
+
+
+def test_progress_is_told_while_one_long_run_is_read(tmp_path):
+    (tmp_path / "r.jsonl").write_text(lines(*[records.says("x" * 10_000)] * 100))
+    told = []
+    next(read_runs([tmp_path], on_progress=lambda done, total: told.append(done / total)))
+    assert (told == sorted(told), told[0] < 0.5, told[-1]) == (True, True, 1)
+
+
+def test_a_bad_message_is_named_by_its_line(tmp_path):
+    [bad] = found_in(tmp_path / "r.jsonl", lines(*records.chat()[:2], *records.chat()[3:]))
+    assert (bad.line, bad.cause) == (3, "the result for 'b' answers no call")
+
+
+def test_a_request_with_its_response_and_items_of_unknown_types(tmp_path):
+    first, *middle, last = records.responses()
+    items = [first, {"type": "not_yet_invented", "id": "x"}, *middle]
+    [run] = found_in(tmp_path / "r.json", json.dumps({"model": "m", "input": items, "output": [last]}))
+    assert shape(run) == shape(records.EXPECTED)
+
+
+def test_a_server_tools_error_is_a_failure(tmp_path):
+    blocks = [
+        {"type": "server_tool_use", "id": "a", "name": "web_fetch", "input": {}},
+        {"type": "web_fetch_tool_result", "tool_use_id": "a", "content": {"type": "web_fetch_tool_error"}},
+    ]
+    [run] = found_in(tmp_path / "r.json", json.dumps([records.says(blocks)]))
+    assert [result.code for result in run.turns[0].results] == ["tool_error"]
