@@ -12,7 +12,8 @@ class ToolResult:
     """One tool call and its outcome. Only digests of `arguments` and `result` reach Redis.
 
     `error` is a code such as "policy_denied". `True` or an exception mean "tool_error", and the
-    exception's class and message count as part of the result. `None`, `False` and "" mean success.
+    exception's class and message count as part of the result. `False` and "" mean success, and so does
+    `None` unless the result is MCP's and has `isError`.
 
     `seconds` is how long the call took, by which a wait is told from a loop. With `progress=True`
     the call is new evidence whatever it holds, and with `False` it never is.
@@ -39,9 +40,19 @@ class ToolResult:
     @property
     def code(self) -> str | None:
         """The error code, or `None` for a success."""
-        if self.error is None or self.error is False:
+        if self.error is None:
+            return "tool_error" if _is_mcp_error(self.result) else None
+        if self.error is False:
             return None
         return self.error or None if isinstance(self.error, str) else "tool_error"
+
+
+def _is_mcp_error(result: object) -> bool:
+    if isinstance(result, dict):
+        return result.get("isError") is True and "content" in result
+    if type(result).__name__ != "CallToolResult":
+        return False
+    return getattr(result, "is_error", None) is True or getattr(result, "isError", None) is True
 
 
 def checked_results(results: Iterable[ToolResult]) -> list[ToolResult]:

@@ -36,6 +36,7 @@ _REFUSALS = {
     "unknown_tool": re.compile(r"Error: \S+ is not a valid tool"),
     "invalid_arguments": re.compile(r"Error invoking tool '\S+' with kwargs"),
 }
+_STUB = "Tool result too large, the result of this tool call "
 _OPENAI_TOOLS = ("file_search", "code_interpreter", "image_generation")
 
 
@@ -147,7 +148,9 @@ def read_message(message: object) -> Message:
     role, content = role_of(_SPEAKERS[kind] or text(body, "role")), field(body, "content")
     if role == "tool":
         error = _error_code(prose(content)) if text(body, "status") == "error" else None
-        result = Result(text(body, "tool_call_id"), flattened(content), error, text(body, "name"))
+        result = Result(
+            text(body, "tool_call_id"), flattened(result_content(content)), error, text(body, "name")
+        )
         return Message(role, results=[result])
     if role != "model":
         return Message(role, prose(content))
@@ -203,3 +206,22 @@ def _read_block(block: object) -> Sequence[Call | Result]:
 def _error_code(words: str) -> str:
     """Only the wording tells LangChain's refusals from a tool's errors."""
     return next((code for code, opening in _REFUSALS.items() if opening.match(words)), TOOL_ERROR)
+
+
+def is_stub(content: object) -> bool:
+    """Say whether deepagents has saved a tool's result in a file, and left a preview in its place."""
+    first = content[0] if isinstance(content, list) and content else content
+    return (first if isinstance(first, str) else text(first, "text")).startswith(_STUB)
+
+
+def result_content(content: object) -> object:
+    """Return a tool's result without the ids that LangChain and deepagents make up for each call."""
+    if isinstance(content, list):
+        return [result_content(block) if isinstance(block, str | dict) else block for block in content]
+    if isinstance(content, dict):
+        is_made_up = "type" in content and text(content, "id").startswith("lc_")
+        block = {key: value for key, value in content.items() if not (key == "id" and is_made_up)}
+        return block | {"text": result_content(block["text"])} if is_stub(block) else block
+    if isinstance(content, str) and is_stub(content):
+        return content.partition("\n")[2]  # the first line names the call, and a file that is named after it
+    return content

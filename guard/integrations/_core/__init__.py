@@ -2,6 +2,7 @@
 
 from guard.integrations._core.admission import Admission, Bookmark, Charge
 from guard.integrations._core.calling import maybe_await
+from guard.integrations._core.calls import digest, failure_code
 from guard.integrations._core.driver import TurnDriver
 from guard.integrations._core.history import HistoryTail, make_mark
 from guard.integrations._core.scope import Scope, current_scope, guarded, inside_tool
@@ -26,6 +27,8 @@ __all__ = [
     "Scope",
     "TurnDriver",
     "current_scope",
+    "digest",
+    "failure_code",
     "guarded",
     "inside_tool",
     "is_lane_stuck",

@@ -24,6 +24,7 @@ from guard import (
 )
 from guard.integrations._core.admission import Admission, Bookmark, Charge
 from guard.integrations._core.calling import GuardCaller, maybe_await
+from guard.integrations._core.calls import as_text
 from guard.integrations._core.history import HistoryTail
 from guard.integrations._core.scope import Scope
 
@@ -84,16 +85,16 @@ class TurnDriver(GuardCaller):
         if error:
             raise error
 
-    async def finish(self, admission: Admission) -> None:
+    async def finish(self, admission: Admission, answer: object = None) -> None:
         """Report the agent's final answer. This raises `RunStopped` if a stall warning stands."""
-        turn = admission.turn
+        turn, text = admission.turn, None if answer is None else as_text(answer)
         if not turn:
             snapshot = await maybe_await(self._run(admission).snapshot())
             turn = await self._begin(admission, snapshot.lanes[admission.lane].turn)
         try:
-            await maybe_await(turn.finish())
+            await maybe_await(turn.finish(text=text))
         except TurnDone:  # by another worker, but the answer is still to be judged
-            await maybe_await((await self._begin(admission)).finish())
+            await maybe_await((await self._begin(admission)).finish(text=text))
 
     async def pause(self, admission: Admission) -> None:
         """Stop the run's clock while the agent waits for a person. Its next model call restarts it."""

@@ -13,7 +13,7 @@ class HistoryTail(NamedTuple):
     results: Sequence[ToolResult] = ()
     """These are the outcomes of its tool calls."""
     is_steered: bool = False
-    """This is true if a person has written since. The guard's own reminders don't count."""
+    """This is true if a person has written since. What a tool, a hook or the guard adds doesn't count."""
     mark: str | None = None
     """This names that response. It is needed only where a history may be resumed without a token."""
 

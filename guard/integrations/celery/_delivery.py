@@ -8,7 +8,7 @@ import logging
 from asyncio import CancelledError
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -24,6 +24,7 @@ from guard import (
     Run,
     RunNotFound,
     RunStopped,
+    ToolResult,
     Turn,
     TurnBusy,
     TurnDone,
@@ -144,9 +145,10 @@ class Delivery:
         # Given an iterator, the turn keeps the usage for its next call even if it refuses the results.
         match ending:
             case End():
+                results[:1] = [_with_delay(first, ending.delay) for first in results[:1]]
                 self._close(lambda: turn.end(iter(results), **report))
             case Finish():
-                self._close(lambda: turn.finish(**report))
+                self._close(lambda: turn.finish(text=ending.text, **report))
             case Pause():
                 if not self._close(lambda: turn.pause(iter(results), **report)):
                     return End()
@@ -157,6 +159,8 @@ class Delivery:
             checked_text("checkpoint", ending.checkpoint, CHECKPOINT_BYTES, may_be_empty=True)
         if isinstance(ending, End):
             check_seconds("delay", ending.delay, may_be_zero=True)
+        if isinstance(ending, Finish) and not isinstance(ending.text, str | None):
+            raise TypeError(f"text must be a str, not {type(ending.text).__name__}")
         if isinstance(ending, Pause):
             if self.task.resend_after is None:
                 raise ValueError(f"task {self.task.name} cannot pause: resend_after=None stores no arguments")
@@ -214,6 +218,13 @@ class Delivery:
 
     def _resend_in_outage[T](self, call: Callable[[], T]) -> T:
         return retry_on(call, GuardUnavailable, self.task.patience)
+
+
+def _with_delay(result: ToolResult, delay: float) -> ToolResult:
+    """Count the wait for the next turn as part of a call, as if its tool had slept."""
+    if not (delay and isinstance(result, ToolResult)):  # the turn refuses anything else
+        return result
+    return replace(result, seconds=min((result.seconds or 0) + delay, LEASE_SECONDS))
 
 
 def _ends_the_process(error: BaseException) -> bool:

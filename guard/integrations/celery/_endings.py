@@ -8,7 +8,7 @@ from guard import ToolResult, Usage
 
 @dataclass(frozen=True, slots=True)
 class End:
-    """The model called tools. The lane's next turn follows, after `delay` seconds."""
+    """The model called tools. The lane's next turn follows, after `delay` seconds, which count as waiting."""
 
     results: Iterable[ToolResult] = ()
     _: KW_ONLY
@@ -31,5 +31,7 @@ class Pause:
 class Finish:
     """The model has answered. No turn follows, and in `main` the run is complete."""
 
+    text: str | None = None
+    """The answer, by which a lane that repeats itself is told. Only its digest reaches Redis."""
     usage: Usage | None = None
     checkpoint: str | None = None

@@ -19,8 +19,11 @@ from langgraph.errors import GraphInterrupt
 
 from guard.integrations._core import TurnDriver, current_scope, keep_work
 from guard.integrations.langchain._invocation import Invocation
+from guard.integrations.langchain._messages import stamp_as_added
 from guard.integrations.langchain._model_calls import ModelCall, Unpaid
 from guard.integrations.langchain._providers import watch_providers
+from guard.integrations.langchain._tool_calls import note_error
+from guard.integrations.langchain._updates import human_content, new_human_messages
 
 # Only this tag tells a node from what runs inside it, which inherits the node's metadata.
 NODE_TAG = "graph:step:"
@@ -32,9 +35,12 @@ class _Span:
 
     parent: _Span | None
     is_node: bool = False
+    inputs: object = None
     invocation: Invocation | None = None
     replies: list[Unpaid] = field(default_factory=list)
     """These come from model calls within the span that had no turn to be charged to."""
+    added: list[object] = field(default_factory=list)
+    """A graph's nodes have written these in the user's role, so no person has."""
     calls: dict[UUID, ModelCall] = field(default_factory=dict)
     """These model calls are open. One that is cancelled never ends."""
 
@@ -102,7 +108,7 @@ class GuardCallbacks(BaseCallbackHandler):
         graph = self._up_to_graph()[-1]
         if not graph.invocation:
             outer = graph.payer()
-            graph.invocation = Invocation(driver, outer.admission if outer else None)
+            graph.invocation = Invocation(driver, outer.admission if outer else None, graph.added)
         return graph.invocation
 
     @contextmanager
@@ -141,21 +147,36 @@ class GuardCallbacks(BaseCallbackHandler):
 
     def _start(
         self,
-        *_: Any,
+        *given: Any,
         run_id: UUID,
         parent_run_id: UUID | None = None,
         tags: Sequence[object] | None = None,
         **__: Any,
     ) -> None:
         is_node = any(str(tag).startswith(NODE_TAG) for tag in tags or ())
-        self._spans[run_id] = _Span(self._caller(parent_run_id), is_node)
+        self._spans[run_id] = _Span(self._caller(parent_run_id), is_node, given[-1] if is_node else None)
 
     def _end(self, *_: Any, run_id: UUID, **__: Any) -> None:
         if (span := self._spans.pop(run_id, None)) and span.replies and span.parent and span.is_in_graph():
             span.parent.replies += span.replies
 
     on_chain_start = on_tool_start = _start
-    on_chain_end = on_tool_end = on_tool_error = _end
+    on_tool_end = _end
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        note_error(error)
+        self._end(run_id=run_id)
+
+    def on_chain_end(self, outputs: object, *, run_id: UUID, **_: Any) -> None:
+        """See a node's messages as they enter the history, when all middleware has had its say."""
+        if (span := self._spans.get(run_id)) and span.is_node and (graph := span.parent):
+            for message in new_human_messages(span.inputs, outputs):
+                graph.added.append(human_content(message))
+                if graph.invocation:
+                    stamp_as_added(message)
+            if graph.invocation:
+                graph.invocation.stamp_results(outputs)
+        self._end(run_id=run_id)
 
     def on_retriever_start(self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **__: Any) -> None:
         if caller := self._caller(parent_run_id):

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from guard import GuardError, Outcome, RunStopped
-from guard.integrations._core import STOPS, Admission, Scope, TurnDriver, current_scope
-from guard.integrations.langchain._messages import bookmark_of, has_answer, read_history
+from guard.integrations._core import STOPS, Admission, HistoryTail, Scope, TurnDriver, current_scope
+from guard.integrations.langchain._messages import answer, bookmark_of, has_answer, read_history
 from guard.integrations.langchain._model_calls import Unpaid
+from guard.integrations.langchain._tool_calls import ToolCall
+from guard.integrations.langchain._updates import messages_in
 from guard.integrations.langchain._work import Work
 
 
@@ -17,7 +19,11 @@ class Invocation:
     driver: TurnDriver
     parent: Admission | None = None
     """This is the turn of the guarded agent within which this one runs."""
+    added: list[object] = field(default_factory=list)
+    """This holds what the graph's nodes have written in the user's role."""
     admission: Admission | None = None
+    calls: dict[str, ToolCall] = field(default_factory=dict)
+    """These are the last reply's, by id."""
     is_awaiting_reply: bool = False
     seen: list[AIMessage] = field(default_factory=list)
     """This holds the reply of each model call that has ended since the turn began."""
@@ -29,6 +35,17 @@ class Invocation:
         """Note the agent's history, but not after a stop, as that prose would then be part of it."""
         if not isinstance(self.error, STOPS):
             self.work.messages = messages
+
+    def stamp_results(self, update: object) -> None:
+        """Save what is known of each call with its result, as that enters the history."""
+        for message in messages_in(update):
+            if isinstance(message, ToolMessage) and (call := self.calls.get(message.tool_call_id)):
+                call.stamp(message)
+
+    def _history(self, messages: Sequence[BaseMessage], last: Admission | None) -> HistoryTail:
+        history = read_history(messages, self.added, {id: call.content for id, call in self.calls.items()})
+        # A person writes only between invocations: even the answer to an interrupt starts another.
+        return history if last and last.is_restored else history._replace(is_steered=False)
 
     def last_turn(self, messages: Sequence[BaseMessage]) -> Admission | None:
         """Return the latest turn: this invocation's, or else the one that its history has saved."""
@@ -56,7 +73,7 @@ class Invocation:
             if last and self.is_awaiting_reply:  # middleware around ours is retrying
                 self.admission = await self.driver.admit_retry(last)
             else:
-                self.admission = await self.driver.before_model(scope, last, read_history(messages))
+                self.admission = await self.driver.before_model(scope, last, self._history(messages, last))
         except GuardError as error:
             run_id = last.run_id if last else getattr(error, "run_id", scope.run_id)
             if isinstance(error, STOPS) and run_id:  # they were spent all the same
@@ -65,6 +82,7 @@ class Invocation:
             raise
         self.is_awaiting_reply = True
         self.seen.clear()
+        self.calls.clear()
         await self.charge(*earlier)
         self.raise_guard_error()
         return self.admission
@@ -91,7 +109,7 @@ class Invocation:
             await self.admit(messages, earlier)
         self.raise_guard_error()
         if last and is_answered:
-            await self.driver.finish(last)
+            await self.driver.finish(last, answer(messages))
 
     async def charge(self, *replies: Unpaid) -> None:
         """Charge the replies, and keep any error for the next hook.

@@ -1,15 +1,25 @@
 """Reads LangChain's messages, and stamps each reply with its place in a run."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from guard import ToolResult, is_reminder
 from guard.integrations._core import LANE_STUCK, Admission, Bookmark, HistoryTail, is_lane_stuck
+from guard.providers.langchain import result_content
 
 STAMP = "turnguard"
-"""This key of a response's metadata is checkpointed with it, and never sent to a provider."""
+"""This key of a message's `response_metadata` is checkpointed with it, and never sent to a provider."""
+
+
+class ToolStamp(TypedDict):
+    seconds: float
+    code: NotRequired[str]
+    attached: NotRequired[str]
+    """This is a digest of the messages that the tool has added after its result."""
+    whole: NotRequired[str]
+    """This is a digest of the result, where the message holds only a stub."""
 
 
 def tail(messages: Sequence[BaseMessage]) -> tuple[AIMessage, Sequence[BaseMessage]]:
@@ -29,17 +39,31 @@ def add_stamp(messages: Sequence[BaseMessage], admission: Admission, is_structur
     reply.response_metadata = {**reply.response_metadata, STAMP: stamp}
 
 
+def stamp_as_added(message: object) -> None:
+    """Note in a message in the user's role that no person has written it."""
+    if isinstance(message, HumanMessage):
+        message.response_metadata = {**message.response_metadata, STAMP: {"added": True}}
+
+
 def bookmark_of(messages: Sequence[BaseMessage]) -> Bookmark | None:
     """Return the place of the last reply, if it has one."""
     stamp = tail(messages)[0].response_metadata.get(STAMP)
     return Bookmark(stamp["run"], stamp["lane"], stamp.get("token")) if stamp else None
 
 
-def read_history(messages: Sequence[BaseMessage]) -> HistoryTail:
+def read_history(
+    messages: Sequence[BaseMessage], added: Sequence[object] = (), contents: Mapping[str, object] = {}
+) -> HistoryTail:
+    """Read what follows the last reply.
+
+    `added` is the content of each message that the graph's own nodes have written in the user's role, and
+    `contents` is what each call returned, as far as this process knows them.
+    """
     reply, rest = tail(messages)
     stamp = reply.response_metadata.get(STAMP, {})
-    is_steered = any(isinstance(each, HumanMessage) and not is_reminder(each.content) for each in rest)
-    results = list(_results(reply, outcomes(rest), stamp.get("refused", ())))
+    said = (each for each in rest if isinstance(each, HumanMessage) and STAMP not in each.response_metadata)
+    is_steered = any(not is_reminder(each.content) and each.content not in added for each in said)
+    results = list(_results(reply, outcomes(rest), stamp.get("refused", ()), contents))
     return HistoryTail(results, is_steered, stamp.get("mark"))
 
 
@@ -48,12 +72,21 @@ def outcomes(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMessage]:
 
 
 def _results(
-    reply: AIMessage, answers: dict[str | None, ToolMessage], refused: Sequence[str]
+    reply: AIMessage,
+    answers: dict[str | None, ToolMessage],
+    refused: Sequence[str],
+    contents: Mapping[str, object],
 ) -> Iterator[ToolResult]:
     for call in reply.tool_calls:
         if outcome := answers.get(call["id"]):
+            stamp = outcome.response_metadata.get(STAMP, {})
             code = "invalid_arguments" if call["id"] in refused else _code(call["name"], outcome)
-            yield ToolResult(call["name"], call["args"], outcome.content, code)
+            result = result_content(outcome.content)
+            if "whole" in stamp:
+                result = result_content(contents.get(outcome.tool_call_id)) or (result, stamp["whole"])
+            if "attached" in stamp:
+                result = result, stamp["attached"]
+            yield ToolResult(call["name"], call["args"], result, code, seconds=stamp.get("seconds"))
     for unparsed in reply.invalid_tool_calls:
         yield ToolResult(unparsed.get("name") or "", unparsed.get("args"), None, "invalid_arguments")
 
@@ -68,7 +101,7 @@ def _code(tool: str, outcome: ToolMessage) -> str | None:
         return "unknown_tool"
     if outcome.text.startswith(f"Error invoking tool '{tool}' with kwargs"):
         return "invalid_arguments"
-    return "tool_error"
+    return str(outcome.response_metadata.get(STAMP, {}).get("code", "tool_error"))
 
 
 def has_answer(messages: Sequence[BaseMessage]) -> bool:
@@ -79,3 +112,9 @@ def has_answer(messages: Sequence[BaseMessage]) -> bool:
     if not reply.usage_metadata and reply.text.startswith("Model call failed after "):
         return False  # `ModelRetryMiddleware` gave up
     return not rest or bool(outcomes(rest))
+
+
+def answer(messages: Sequence[BaseMessage]) -> object:
+    """Return what an agent that has an answer has ended on."""
+    reply, rest = tail(messages)
+    return [result_content(each.content) for each in outcomes(rest).values()] or str(reply.text)

@@ -13,6 +13,7 @@ from guard.integrations.langchain._callbacks import guard_callbacks
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._messages import add_stamp, tail
 from guard.integrations.langchain._model_calls import Unpaid, is_among
+from guard.integrations.langchain._tool_calls import ToolCall
 
 
 class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -51,8 +52,8 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         if not caller or caller.is_restored:
             caller = self._driver.call_blocking(invocation.resume_tool, guard_callbacks.take_replies)
         try:
-            with _running(request, caller):
-                result = handler(request)
+            with _running(invocation, request, caller) as call:
+                call.note_result(result := handler(request))
         except LaneStopped as stop:
             result = _failed_call(request, caller, stop)
         invocation.work.add_result(result)
@@ -66,8 +67,8 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         if not caller or caller.is_restored:
             caller = await self._driver.call_async(invocation.resume_tool, guard_callbacks.take_replies)
         try:
-            with _running(request, caller):
-                result = await handler(request)
+            with _running(invocation, request, caller) as call:
+                call.note_result(result := await handler(request))
         except LaneStopped as stop:
             result = _failed_call(request, caller, stop)
         invocation.work.add_result(result)
@@ -119,9 +120,16 @@ def _caller(invocation: Invocation, request: ToolCallRequest) -> Admission | Non
 
 
 @contextmanager
-def _running(request: ToolCallRequest, caller: Admission | None) -> Iterator[None]:
-    with inside_tool(lambda: caller, request.tool_call["name"]), guard_callbacks.running_tool():
-        yield
+def _running(
+    invocation: Invocation, request: ToolCallRequest, caller: Admission | None
+) -> Iterator[ToolCall]:
+    call = invocation.calls.setdefault(request.tool_call["id"] or "", ToolCall())
+    with (
+        inside_tool(lambda: caller, request.tool_call["name"]),
+        guard_callbacks.running_tool(),
+        call.running(),
+    ):
+        yield call
 
 
 def _failed_call(request: ToolCallRequest, caller: Admission | None, stop: LaneStopped) -> ToolMessage:

@@ -1,14 +1,14 @@
 """Follows an agent's history, which LangGraph does not return when the agent raises."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
-from langgraph.types import Command
 
 from guard.integrations._core import NOT_RUN
 from guard.integrations.langchain._messages import has_answer, outcomes, tail
+from guard.integrations.langchain._updates import messages_in
 
 
 @dataclass
@@ -24,13 +24,9 @@ class Work:
 
     def add_result(self, result: object) -> None:
         """Keep the messages in what a tool has returned."""
-        if isinstance(result, ToolMessage):
-            self.results[result.tool_call_id] = result
-        elif isinstance(result, Command) and isinstance(result.update, Mapping):
-            self.add_result(result.update.get("messages"))
-        elif isinstance(result, list):
-            for each in result:
-                self.add_result(each)
+        self.results |= {
+            each.tool_call_id: each for each in messages_in(result) if isinstance(each, ToolMessage)
+        }
 
     def read(self) -> tuple[list[BaseMessage], Any]:
         """Return the history, with a result for each call, and the answer if there is one."""

@@ -6,11 +6,14 @@ from secrets import token_hex
 
 from guard import GuardError, Outcome, RunStopped
 from guard.integrations._core import Admission, Charge, HistoryTail, Scope, TurnDriver, stuck_sub_agent
+from guard.integrations.openai_agents._notes import HistoryNotes
 
 
 class Account:
-    def __init__(self, driver: TurnDriver, scope: Scope, restored: Admission | None) -> None:
-        self.driver, self.scope = driver, scope
+    def __init__(
+        self, driver: TurnDriver, scope: Scope, restored: Admission | None, notes: HistoryNotes
+    ) -> None:
+        self.driver, self.scope, self.notes = driver, scope, notes
         self.admission = restored
         """This is the latest model call that was admitted."""
         self.payer = restored

@@ -48,7 +48,7 @@ class Invocation(RunHooks[Any]):
         if (saved := notes.bookmark) and scope.owns(saved):
             restored = driver.restore(saved)
             scope = scope._replace(run_id=saved.run_id) if notes.is_named else scope
-        self._scope, self.account = scope, Account(driver, scope, restored)
+        self._scope, self.account = scope, Account(driver, scope, restored, notes)
 
         self._work = Work(input)
         self._session = options.get("session")
@@ -86,7 +86,7 @@ class Invocation(RunHooks[Any]):
                     await driver.call_async(driver.pause, admission)
                 elif admission and self._has_answer:
                     self._has_answer = False
-                    await driver.call_async(driver.finish, admission)
+                    await driver.call_async(driver.finish, admission, result.final_output)
         except GuardError:
             result.final_output = None
             raise
@@ -146,7 +146,8 @@ class Invocation(RunHooks[Any]):
         if isinstance(failure.error, GuardError):
             self.account.note_tool_error(failure.error)  # the SDK would swallow it here
             return None
-        self._notes.note_failure(failure)
+        code = {"tool_not_found": "unknown_tool", "tool_exception": None}.get(failure.kind, failure.kind)
+        self._notes.note_failure(failure.call_id, failure.error, code)
         own_formatter = self._config.tool_error_formatter
         return await maybe_await(own_formatter(failure)) if own_formatter else None
 
@@ -182,8 +183,10 @@ class Invocation(RunHooks[Any]):
             watch_total(context.usage)
             await self._driver.call_async(self._driver.raise_if_stopped, await self.account.open())
         await self._hooks.on_tool_start(context, agent, tool)
+        self._notes.note_start(context, tool)
 
     async def on_tool_end(self, context: Context, agent: Agent[Any], tool: agents.Tool, result: Any) -> None:
+        self._notes.note_end(context, tool)
         if isinstance(context, ToolContext) and context.tool_call:
             self._work.add_result(context.tool_call, result)
         await self._hooks.on_tool_end(context, agent, tool, result)

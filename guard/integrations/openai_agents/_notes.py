@@ -1,25 +1,40 @@
 """Keeps the guard's notes beside the SDK's history, and reads that history's tail."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
+from time import monotonic
 from typing import Any
 
-from agents import ModelBehaviorError, RunContextWrapper, RunState, ToolErrorFormatterArgs
+import agents
+from agents import ModelBehaviorError, RunContextWrapper, RunState
 from agents.tool import default_tool_error_function
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
 from guard import ToolResult, is_reminder
-from guard.integrations._core import LANE_STUCK, Bookmark, HistoryTail, is_lane_stuck, make_mark
+from guard.integrations._core import (
+    LANE_STUCK,
+    Bookmark,
+    HistoryTail,
+    digest,
+    failure_code,
+    is_lane_stuck,
+    make_mark,
+)
 
 # A `RunState` has no field for extensions. Its tool-use table is saved whole, and unknown keys are ignored.
 STATE_KEY = "turnguard:memo"
 HIDDEN_FAILURE = default_tool_error_function(RunContextWrapper(None), Exception())
+_NATIVE_CALLS = {
+    agents.ShellTool: "shell_call",
+    agents.LocalShellTool: "local_shell_call",
+    agents.ComputerTool: "computer_call",
+    agents.ApplyPatchTool: "apply_patch_call",
+}
 
 
 class HistoryNotes(BaseModel):
     """Holds what the guard must know beyond the SDK's items. Its fields are saved in a `RunState`.
 
-    `token`, `mark`, `calls` and `failures` describe the model's last response; the last two, by call id.
+    `token`, `mark`, `calls`, `failures` and `seconds` describe the last response; the last three, by call id.
     """
 
     run_id: str | None = None
@@ -30,8 +45,14 @@ class HistoryNotes(BaseModel):
     mark: str | None = None
     calls: dict[str, tuple[str, Any]] = {}
     failures: dict[str, tuple[str, str]] = {}
+    """This gives a code, and a digest of the exception if the output may hide which it was."""
+    seconds: dict[str, float] = {}
     reminders: dict[int, tuple[str | None, str]] = {}
     """This maps a position in the history to the id of the call before it and the reminder's text."""
+    _causes: dict[str, str] = PrivateAttr(default_factory=dict)
+    """The SDK takes care to keep an exception's text out of a saved state, so only this process has it."""
+    _added: list[str] = PrivateAttr(default_factory=list)
+    _started: dict[str | None, float] = PrivateAttr(default_factory=dict)
 
     @property
     def bookmark(self) -> Bookmark | None:
@@ -49,17 +70,40 @@ class HistoryNotes(BaseModel):
 
     def note_response(self, items: Sequence[Any]) -> None:
         self.calls = {item["call_id"]: _call(item) for item in items if _is_call(item)}
-        self.failures = {}
+        self.failures, self.seconds, self._causes = {}, {}, {}
         self.responses += 1
         self.mark = make_mark(self.responses, list(self.calls) or [item.get("id") for item in items])
 
-    def note_failure(self, failure: ToolErrorFormatterArgs[Any]) -> None:
-        code = {"tool_not_found": "unknown_tool", "tool_exception": "tool_error"}.get(failure.kind)
-        if isinstance(failure.error, ModelBehaviorError):
-            code = "invalid_arguments"
-        # Only a digest, since the SDK takes care to keep an exception's text out of a saved state.
-        cause = f"{type(failure.error).__name__}: {failure.error}".encode(errors="backslashreplace")
-        self.failures[failure.call_id] = code or failure.kind, blake2b(cause, digest_size=8).hexdigest()
+    def note_start(self, context: object, tool: agents.Tool) -> None:
+        self._started[self._call_id(context, tool)] = monotonic()
+
+    def note_end(self, context: object, tool: agents.Tool) -> None:
+        if (call_id := self._call_id(context, tool)) and call_id in self._started:
+            self.seconds[call_id] = round(monotonic() - self._started.pop(call_id), 3)
+
+    def _call_id(self, context: object, tool: agents.Tool) -> str | None:
+        """Return the id of the running call. The SDK gives none for its own tools, but runs them in order."""
+        if not (name := next((name for kind, name in _NATIVE_CALLS.items() if isinstance(tool, kind)), None)):
+            return getattr(context, "tool_call_id", None)
+        return next(
+            (id for id, call in self.calls.items() if call[0] == name and id not in self.seconds), None
+        )
+
+    def note_failure(self, call_id: str, error: BaseException | None = None, code: str | None = None) -> None:
+        """Note that a call has failed. Without an exception, its output says how."""
+        if call_id not in self.calls:  # it is an unguarded agent's, within a tool
+            return
+        code = code or ("invalid_arguments" if isinstance(error, ModelBehaviorError) else failure_code(error))
+        if error is not None:
+            self._causes[call_id] = f"{type(error).__name__}: {error}"
+        self.failures[call_id] = code, "" if error is None else digest(self._causes[call_id])
+
+    def note_added(self, text: str) -> None:
+        self._added.append(text)
+
+    def _is_steering(self, item: Any) -> bool:
+        content = item.get("content")
+        return item.get("role") == "user" and not is_reminder(content) and content not in self._added
 
     def read(self, items: Sequence[Any]) -> HistoryTail:
         start = len(items)
@@ -72,7 +116,7 @@ class HistoryNotes(BaseModel):
         results = [self._result(call_id, outputs[call_id]) for call_id in self.calls if call_id in outputs]
         # A handoff's filter may cut the history back to an old question, which is no new direction.
         is_cut = bool(self.calls) and not outputs
-        return HistoryTail(results, not is_cut and any(map(_is_steering, tail)), self.mark)
+        return HistoryTail(results, not is_cut and any(map(self._is_steering, tail)), self.mark)
 
     def _adopt_response(self, items: Sequence[Any], end: int) -> None:
         """Rebuild the notes on the last response, for a plain list of items that came without them."""
@@ -84,14 +128,15 @@ class HistoryNotes(BaseModel):
 
     def _result(self, call_id: str, output: Any) -> ToolResult:
         tool, arguments = self.calls[call_id]
+        code = None
         if is_lane_stuck(output):
-            return ToolResult(tool, arguments, output, LANE_STUCK)
-        if call_id in self.failures:
+            code = LANE_STUCK
+        elif call_id in self.failures:
             code, cause = self.failures[call_id]
-            return ToolResult(tool, arguments, cause, code)
-        if output == HIDDEN_FAILURE:  # the cause is unknown, so only the same call counts as the same
-            return ToolResult(tool, arguments, arguments, True)
-        return ToolResult(tool, arguments, output)
+            output = self._causes.get(call_id) or cause or output
+        elif output == HIDDEN_FAILURE:  # the cause is unknown, so only the same call counts as the same
+            code, output = "tool_error", arguments
+        return ToolResult(tool, arguments, output, code, seconds=self.seconds.get(call_id))
 
     def note_reminder(self, items: Sequence[Any], reminder: str | None) -> list[Any]:
         """Record a reminder, and return the items that it adds: none if a repeated call already has it."""
@@ -141,7 +186,3 @@ def _is_output(item: Any) -> bool:
 
 def _is_prompt(item: Any) -> bool:
     return item.get("role") in ("user", "system", "developer")
-
-
-def _is_steering(item: Any) -> bool:
-    return item.get("role") == "user" and not is_reminder(item.get("content"))

@@ -1,14 +1,17 @@
 """Lets the guard see what is spent in a guarded invocation by agents that have none of its hooks.
 
-The SDK has no hook for that, nor one that words every tool's failure, so four of its functions are wrapped.
-Outside a guarded invocation, the wrappers change nothing.
+The SDK has no hook for that, nor one that hears of every tool's failure, so some of its functions are
+wrapped. Outside a guarded invocation, the wrappers change nothing.
 """
 
 from typing import Any
 from weakref import WeakValueDictionary
 
 import agents
+from agents.mcp._compat import result_is_error
+from agents.mcp.util import MCPUtil
 from agents.run_internal import model_retry, run_loop, turn_preparation
+from agents.tool_context import ToolContext
 
 from guard import Usage
 from guard.integrations._core import Charge
@@ -17,6 +20,8 @@ from guard.integrations.openai_agents._model import metered
 
 _sdk_record_model_usage, _sdk_add = model_retry.record_model_usage, agents.Usage.add
 _sdk_word_failure = agents.tool.maybe_invoke_function_tool_failure_error_function
+_sdk_add_input = agents.RunInputQueue.add_input
+_sdk_read_mcp_result = MCPUtil._extract_custom_data
 
 _charged: WeakValueDictionary[int, agents.Usage] = WeakValueDictionary()
 """This holds, by identity, the SDK's figures for each charged reply and the running totals of them."""
@@ -26,6 +31,8 @@ def install() -> None:
     vars(run_loop).update(get_model=_get_model, record_model_usage=_record_model_usage)
     vars(model_retry).update(record_model_usage=_record_model_usage)
     vars(agents.tool).update(maybe_invoke_function_tool_failure_error_function=_word_failure)
+    MCPUtil._extract_custom_data = staticmethod(_read_mcp_result)  # type: ignore[method-assign]
+    agents.RunInputQueue.add_input = _add_input  # type: ignore[method-assign]
     agents.Usage.add = _add  # type: ignore[method-assign]
 
 
@@ -42,10 +49,26 @@ def _get_model(agent: agents.Agent[Any], run_config: agents.RunConfig) -> Any:
     return metered(model, next((name for name in names if isinstance(name, str)), None), account)
 
 
-async def _word_failure(*, error: BaseException, **named: Any) -> str | None:
-    """Tell the model of a stuck sub-agent, whatever the tool does with its other errors."""
-    text, account = await _sdk_word_failure(error=error, **named), current_account.get()
+async def _word_failure(*, error: BaseException, context: Any, **named: Any) -> str | None:
+    """Note a tool's exception, and tell the model of a stuck sub-agent, however the tool words its errors."""
+    if (account := current_account.get()) and isinstance(context, ToolContext):
+        account.notes.note_failure(context.tool_call_id, error)
+    text = await _sdk_word_failure(error=error, context=context, **named)
     return (account and account.stuck_sub_agent(error)) or text
+
+
+async def _read_mcp_result(*, result: Any, context: Any, **named: Any) -> dict[str, Any] | None:
+    """Note MCP's `isError`, which the SDK leaves out of a tool's output."""
+    if (account := current_account.get()) and isinstance(context, ToolContext) and result_is_error(result):
+        account.notes.note_failure(context.tool_call_id)
+    return await _sdk_read_mcp_result(result=result, context=context, **named)
+
+
+def _add_input(self: agents.RunInputQueue, text: str) -> None:
+    """Note a message that a tool or a hook queues, as it would pass for a person's."""
+    _sdk_add_input(self, text)
+    if account := current_account.get():
+        account.notes.note_added(text)
 
 
 def _record_model_usage(run_usage: agents.Usage, usage: agents.Usage) -> None:

@@ -24,10 +24,12 @@ from guard.integrations._core import (
     HistoryTail,
     TurnDriver,
     current_scope,
+    failure_code,
     inside_tool,
     keeping_work,
     stuck_sub_agent,
 )
+from guard.integrations.pydantic_ai._application import Inbox
 from guard.integrations.pydantic_ai._invocation import Invocation
 from guard.integrations.pydantic_ai._messages import (
     Note,
@@ -35,6 +37,9 @@ from guard.integrations.pydantic_ai._messages import (
     bookmark,
     continued,
     inherited_note,
+    note_of_call,
+    noting_call,
+    prompts,
     read_history,
     tail,
 )
@@ -63,7 +68,7 @@ class GuardCapability(AbstractCapability[Any]):
         scope = current_scope()
         note = inherited_note(ctx.messages, scope)
         invocation = Invocation(self._driver, scope, self._driver.restore(bookmark(note)) if note else None)
-        return CombinedCapability([_Spending(invocation), _Turns(invocation, note)])
+        return CombinedCapability([_Spending(invocation), _Turns(invocation, note, Inbox(ctx.run_id))])
 
 
 class _Spending(AbstractCapability[Any]):
@@ -101,8 +106,8 @@ class _Turns(AbstractCapability[Any]):
     has them. No tool or output function starts meanwhile.
     """
 
-    def __init__(self, invocation: Invocation, note: Note | None) -> None:
-        self._invocation, self._note = invocation, note
+    def __init__(self, invocation: Invocation, note: Note | None, inbox: Inbox) -> None:
+        self._invocation, self._note, self._inbox = invocation, note, inbox
         self._history = HistoryTail()
         self._awaits_response = False
         self._stuck: dict[str, str] = {}
@@ -141,8 +146,13 @@ class _Turns(AbstractCapability[Any]):
             invocation.admission = replace(invocation.admission, is_restored=False)  # its turn goes on
         else:
             said = [part.content for part in parts if isinstance(part, UserPromptPart)]
-            if said and response and read_history(ctx.messages, self._note).is_steered:  # enqueued since
-                history = history._replace(is_steered=True)
+            # A person gives the invocation's prompt, or writes through the application while it runs.
+            is_prompted = history.is_steered and bool(
+                invocation.admission and invocation.admission.is_restored
+            )
+            history = history._replace(
+                is_steered=self._inbox.take_delivered(ctx.pending_messages) or is_prompted
+            )
             reminder = (await invocation.admit(history)).reminder
             if reminder and reminder not in said:  # a call that is made again already has it
                 ctx.enqueue(reminder)
@@ -187,7 +197,8 @@ class _Turns(AbstractCapability[Any]):
         try:
             if note and (ctx.tool_call_approved or caller.is_restored):
                 await invocation.ask(invocation.driver.raise_if_stopped, caller)
-            with inside_tool(caller, call.tool_name):
+            queue = () if ctx.pending_messages is None else ctx.pending_messages
+            with inside_tool(caller, call.tool_name), noting_call(note, call.tool_call_id, queue):
                 result = await handler(args)
         except Exception as error:
             if call.tool_call_id not in self._stuck:
@@ -211,6 +222,7 @@ class _Turns(AbstractCapability[Any]):
             self._invocation.error = error
         elif self._note:
             self._note["raised"].append(call.tool_call_id)
+            note_of_call(self._note, call.tool_call_id)["code"] = failure_code(error)
         raise error
 
     async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> AgentRunResult[Any]:
@@ -226,7 +238,7 @@ class _Turns(AbstractCapability[Any]):
         raise error
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        invocation, (response, _) = self._invocation, tail(result.all_messages())
+        invocation, (response, parts) = self._invocation, tail(result.all_messages())
         is_waiting = isinstance(result.output, DeferredToolRequests) or (
             response and response.state == "suspended"
         )
@@ -238,9 +250,10 @@ class _Turns(AbstractCapability[Any]):
         if not self._note or is_compaction:
             return result
         if is_waiting:
+            self._note["added"] = len(prompts(parts))
             await invocation.ask(invocation.driver.pause, invocation.admission)
         else:
-            await invocation.ask(invocation.driver.finish, invocation.admission)
+            await invocation.ask(invocation.driver.finish, invocation.admission, result.output)
             invocation.has_answered = True
         return result
 

@@ -1,13 +1,23 @@
 """Reads the end of a message history, and keeps the guard's note in each response."""
 
 from collections import deque
-from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any, NotRequired, TypedDict
 
 from pydantic_ai.messages import ModelMessage, ModelRequestPart, ModelResponse, ToolReturnPart, UserPromptPart
 
 from guard import ToolResult, is_reminder
-from guard.integrations._core import LANE_STUCK, Bookmark, HistoryTail, Scope, is_lane_stuck
+from guard.integrations._core import (
+    LANE_STUCK,
+    Bookmark,
+    HistoryTail,
+    Scope,
+    digest,
+    failure_code,
+    is_lane_stuck,
+)
 
 _KEY = "turnguard"
 _CODES = {
@@ -17,6 +27,14 @@ _CODES = {
     "denied": "denied",
     "interrupted": "interrupted",
 }
+
+
+class CallNote(TypedDict, total=False):
+    seconds: float
+    code: str
+    """This is the call's code if it has failed."""
+    enqueued: str
+    """This is a digest of what the tool has enqueued, which is part of its result."""
 
 
 class Note(TypedDict):
@@ -31,6 +49,9 @@ class Note(TypedDict):
     """These calls raised, as a hook may pass the exception off as a result."""
     attached: list[str]
     """These calls are followed by their `ToolReturn.content`, which looks like a person's message."""
+    calls: NotRequired[dict[str, CallNote]]
+    added: NotRequired[int]
+    """So many messages in the user's role followed the response when its invocation paused."""
 
 
 def add_note(response: ModelResponse, saved: Bookmark) -> Note:
@@ -73,18 +94,50 @@ def read_history(messages: Sequence[ModelMessage], note: Note | None) -> History
         return HistoryTail()
     response, parts = tail(messages)
     arguments = {call.tool_call_id: call.args for call in response.tool_calls} if response else {}
-    said = deque(p.content for p in parts if isinstance(p, UserPromptPart) and not is_reminder(p.content))
+    said = deque(prompts(parts))
     results = [paused_work(response)] if response and response.state == "suspended" else []
     for part in parts:
         if isinstance(part, ToolReturnPart) and part.outcome != "skipped":
             call_id = part.tool_call_id
             result = (part.content, said.popleft()) if said and call_id in note["attached"] else part.content
-            failed = part.outcome != "success" or call_id in note["raised"]
-            error = _CODES.get(part.retry.cause if part.retry else part.outcome, failed)
-            if failed and is_lane_stuck(part.content):
-                error = LANE_STUCK
-            results.append(ToolResult(part.tool_name, arguments.get(call_id), result, error))
-    return HistoryTail(results, bool(said), note.get("mark"))
+            call = note.get("calls", {}).get(call_id, {})
+            if "enqueued" in call:
+                result = result, call["enqueued"]
+            error = _CODES.get(part.retry.cause if part.retry else part.outcome)
+            if part.outcome != "success" or call_id in note["raised"]:
+                error = LANE_STUCK if is_lane_stuck(part.content) else error or call.get("code", "tool_error")
+            results.append(
+                ToolResult(part.tool_name, arguments.get(call_id), result, error, seconds=call.get("seconds"))
+            )
+    return HistoryTail(results, bool(said) and len(prompts(parts)) > note.get("added", 0), note.get("mark"))
+
+
+def prompts(parts: Sequence[ModelRequestPart]) -> list[object]:
+    """Return what is said in the user's role, but for the guard's reminders."""
+    return [p.content for p in parts if isinstance(p, UserPromptPart) and not is_reminder(p.content)]
+
+
+@contextmanager
+def noting_call(note: Note | None, call_id: str, queue: Sequence[Any]) -> Iterator[None]:
+    """Note how long a tool takes, what it raises, and what it adds to the `queue` of pending messages."""
+    call = note_of_call(note, call_id)
+    started, earlier = monotonic(), {pending.enqueue_id for pending in queue}
+    try:
+        yield
+    except Exception as error:
+        call.setdefault("code", failure_code(error))
+        raise
+    finally:
+        call["seconds"] = round(monotonic() - started, 3)
+        new = (
+            message for pending in queue if pending.enqueue_id not in earlier for message in pending.messages
+        )
+        if contents := [getattr(part, "content", None) for message in new for part in message.parts]:
+            call["enqueued"] = digest(contents)
+
+
+def note_of_call(note: Note | None, call_id: str) -> CallNote:
+    return note.setdefault("calls", {}).setdefault(call_id, {}) if note else {}
 
 
 def paused_work(response: ModelResponse) -> ToolResult:

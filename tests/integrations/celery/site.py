@@ -162,6 +162,12 @@ def body(task, turn, turns, faults=None, publishing=None):
                 sys.exit(1)
             case "delay":
                 delay = 0.3
+            case "delay-briefly":
+                delay = 0.02
+            case "thank":
+                return Finish(text="Thanks.")
+            case "bad-text":
+                return Finish(text=b"Thanks.", usage=USAGE)
             case "delay-long":
                 delay, task.request.loses = 600, True
             case "retry-late":

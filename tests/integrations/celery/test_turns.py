@@ -27,6 +27,26 @@ def test_a_stall_is_reminded_and_stopped(site):
     assert [seen["number"] for seen in site.bodies(run) if seen["reminder"]] == [4, 6, 9]
 
 
+@pytest.mark.parametrize(("fault", "turns"), [("", 3), ("delay-briefly", 5)])
+def test_a_delay_counts_as_waiting(site, fault, turns):
+    run = site.run(no_progress_warn=1, no_progress_stop=2, wait_seconds=0.02, max_waits=2)
+    verdict = site.plain.start(run, None, dict.fromkeys("123456", fault)).wait(30)
+    assert (str(verdict), verdict.turns) == ("stuck/no_progress", turns)
+
+
+def test_the_text_of_a_finish_reaches_the_guard(site):
+    run = site.run(nothing_new_warn=None, nothing_new_stop=1)
+    site.plain.start(run, None, {"1": "thank"}, lane="sub")
+    wait_until(lambda: site.bodies(run) and site.is_idle(), "the answer")
+    with pytest.raises(RunStopped, match="nothing_new"):
+        run.begin(lane="sub").finish(text="Thanks.")
+
+
+def test_a_text_of_the_wrong_type_fails_the_run_and_is_charged(site):
+    verdict = site.plain.start(site.run(), None, {"1": "bad-text"}).wait(30)
+    assert (verdict.outcome, verdict.tokens) == ("failed", 10)
+
+
 def test_a_stopped_lane_is_neither_retried_nor_put_off_and_the_run_goes_on(site):
     run = site.run(on_lane_stuck="stop_lane")
     site.retrying.start(run, None, lane="sub")

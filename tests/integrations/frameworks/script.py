@@ -23,9 +23,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import httpx
+
 from guard.integrations import guarded
 
 MODEL = "gpt-4o"
+SLOW_SECONDS = 0.05
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Result(NamedTuple):
 
 
 def read(path):
-    time.sleep(0.05 * path.startswith("slow"))  # so that parallel calls end out of order
+    time.sleep(SLOW_SECONDS * path.startswith("slow"))  # so that parallel calls end out of order
     return f"the text of {path}"
 
 
@@ -61,7 +64,12 @@ def deploy(path):
 
 
 def boom(path):
-    raise OSError(f"{path} is broken")
+    raise OSError(f"{path} is broken") from (http_error(int(path)) if path.isdigit() else None)
+
+
+def http_error(status):
+    request = httpx.Request("GET", "http://127.0.0.1/")
+    return httpx.HTTPStatusError("refused", request=request, response=httpx.Response(status, request=request))
 
 
 def delegate(lane):

@@ -109,14 +109,6 @@ def test_content_that_a_tool_attaches_is_evidence_and_not_steering(agent):
     assert ask(changing).output == "Done."
 
 
-def test_an_enqueued_message_steers(agent, guard):
-    def interrupted(ctx: RunContext, path):
-        ctx.enqueue("Try the other file.")
-
-    ask(agent(once, tool=interrupted))
-    assert "steered" in [event.kind for event in guard.run(only(guard).id).events()]
-
-
 @pytest.mark.parametrize("kept", [slice(-2, None), slice(1)])
 def test_a_trimmed_history_stays_one_run(agent, guard, kept):
     paths = iter(range(99))
