@@ -14,8 +14,8 @@ from guard import Guard, Policy
 from guard.cli import _html
 from guard.cli._sections import Section, ending, sections
 from guard.cli._session import Exit, Session, with_session
-from guard.cli._words import plural, printable
-from guard.replay import BadRecord, RecordedRun, Replayed, Report, read_runs
+from guard.cli._words import printable
+from guard.replay import BadRecord, OnProgress, RecordedRun, Replayed, Report, read_runs
 
 MOST_TIMELINES = 200
 MOST_BAD_RECORDS = 1000
@@ -67,15 +67,15 @@ def replay(
     if names := sorted({str(budget.name) for report in reports for budget in report.policy.shared}):
         session.tell(f"Shared budgets are left out, as records have no labels or times: {', '.join(names)}.")
     bad: list[BadRecord] = []
-    with Guard.from_url(
-        session.given_url or "memory://", f"{session.prefix}:replay-{uuid4().hex[:8]}", 10
-    ) as guard:
-        runs = _read(session, paths, error_prefixes, bad)
-        first = list(islice(runs, 2))
-        for recorded in chain(first, runs):
-            stops = [report.add(guard, recorded, timeline=len(first) == 1).stopped for report in reports]
-            if len(set(stops)) == 2:
-                reports[stops.index(True)].totals["stopped_by_it_alone"] += 1
+    with (
+        Guard.from_url(
+            session.given_url or "memory://", f"{session.prefix}:replay-{uuid4().hex[:8]}", 10
+        ) as guard,
+        _progress(session) as progress,
+    ):
+        found = read_runs(paths, error_prefixes, _bar(progress, "Bytes read"))
+        _play(guard, _readable(session, found, bad), reports, _bar(progress, "Turns of this run"))
+    count = reports[0].totals["runs"]
 
     if session.as_json:
         alone = [
@@ -88,38 +88,51 @@ def replay(
                 "bad_records": bad,
             }
         )
-    elif len(first) == 1:
+    elif count == 1:
         for report in reports:
             _print(session, _timeline(report.timelines[0], report.name))
             session.out.print(printable(ending(report.timelines[0])) + "\n", style="bold")
-    elif first:
+    elif count:
         for section in sections(reports):
             _print(session, section)
-    if html and first:
+    if html and count:
         html.write_text(_html.page(reports, bad), encoding="utf-8")
     if bad:
         raise click.exceptions.Exit(Exit.PROBLEMS)
 
 
-def _read(
-    session: Session, paths: tuple[Path, ...], prefixes: tuple[str, ...], bad: list[BadRecord]
-) -> Iterator[RecordedRun]:
+def _progress(session: Session) -> Progress:
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    with Progress(
-        *columns, console=session.err, transient=True, disable=not session.err.is_terminal
-    ) as progress:
-        task, count = progress.add_task("Replaying"), 0
-        for found in read_runs(
-            paths, prefixes, lambda done, total: progress.update(task, completed=done, total=total)
-        ):
-            if isinstance(found, BadRecord):
-                session.tell(str(found))
-                if len(bad) < MOST_BAD_RECORDS:
-                    bad.append(found)
-            else:
-                yield found
-                count += 1
-                progress.update(task, description=f"Replayed {plural(count, 'run')}")
+    return Progress(*columns, console=session.err, transient=True, disable=not session.err.is_terminal)
+
+
+def _bar(progress: Progress, description: str) -> OnProgress:
+    task = progress.add_task(description)
+    return lambda done, total: progress.update(task, completed=done, total=total)
+
+
+def _readable(
+    session: Session, found: Iterator[RecordedRun | BadRecord], bad: list[BadRecord]
+) -> Iterator[RecordedRun]:
+    for record in found:
+        if isinstance(record, RecordedRun):
+            yield record
+        else:
+            session.tell(str(record))
+            if len(bad) < MOST_BAD_RECORDS:
+                bad.append(record)
+
+
+def _play(guard: Guard, runs: Iterator[RecordedRun], reports: list[Report], on_progress: OnProgress) -> None:
+    """Adds each run to each report. A run that is the only one gets a timeline."""
+    first = list(islice(runs, 2))
+    for recorded in chain(first, runs):
+        stops = [
+            report.add(guard, recorded, timeline=len(first) == 1, on_progress=on_progress).stopped
+            for report in reports
+        ]
+        if len(set(stops)) == 2:
+            reports[stops.index(True)].totals["stopped_by_it_alone"] += 1
 
 
 def _timeline(played: Replayed, policy: str) -> Section:

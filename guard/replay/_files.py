@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.replay import _json
-from guard.replay._recorded import BadRecord, RecordedRun
+from guard.replay._recorded import BadRecord, OnProgress, RecordedRun, ignore_progress
 from guard.replay._records import runs_among
 
 MOST_BAD_AT_FIRST = 1000
@@ -22,7 +22,7 @@ type Found = Iterator[RecordedRun | BadRecord]
 def read_runs(
     paths: Iterable[str | PathLike[str]],
     error_prefixes: Sequence[str] = (),
-    on_progress: Callable[[int, int], object] = lambda done, total: None,
+    on_progress: OnProgress = ignore_progress,
 ) -> Found:
     """Yields each run in the files and folders, or a `BadRecord` in place of one that can't be read.
 

@@ -23,7 +23,7 @@ from guard import (
     Verdict,
     admin,
 )
-from guard.replay._recorded import RecordedRun, RecordedTurn
+from guard.replay._recorded import OnProgress, RecordedRun, RecordedTurn, ignore_progress
 
 Effect = Literal["progress", "wait", "stale", "answer", "over budget", "saved"]
 
@@ -59,9 +59,17 @@ class Replayed:
 
 
 def replay(
-    guard: Guard, recorded: RecordedRun, policy: Policy | None = None, *, timeline: bool = False
+    guard: Guard,
+    recorded: RecordedRun,
+    policy: Policy | None = None,
+    *,
+    timeline: bool = False,
+    on_progress: OnProgress = ignore_progress,
 ) -> Replayed:
-    """Plays a recorded run under the policy, and then deletes the keys that it made."""
+    """Plays a recorded run under the policy, and then deletes the keys that it made.
+
+    `on_progress` gets the number of turns played so far, and the total.
+    """
     steps = [
         Step(
             number,
@@ -76,7 +84,7 @@ def replay(
     try:
         guard.start(run.id, _playable(policy or Policy(), recorded))
         try:
-            verdict = _play(run, recorded.turns, steps, played)
+            verdict = _play(run, recorded.turns, steps, played, on_progress)
         except RunStopped as stop:
             verdict = stop.verdict
         if steps:
@@ -108,10 +116,14 @@ def _playable(policy: Policy, recorded: RecordedRun) -> Policy:
     return policy.model_copy(update=changes)
 
 
-def _play(run: Run, turns: list[RecordedTurn], steps: list[Step], played: list[int]) -> Verdict | None:
+def _play(
+    run: Run, turns: list[RecordedTurn], steps: list[Step], played: list[int], on_progress: OnProgress
+) -> Verdict | None:
     """Plays the turns, and adds the index of each to `played` as it begins."""
     turn: Turn | None = None
+    lanes: dict[str, Lane] = {}
     for index, (now, following) in enumerate(zip_longest(turns, turns[1:])):
+        on_progress(index, len(turns))
         begun, turn = turn, None
         with suppress(LaneStopped):  # that lane's later turns are saved
             if now.steered:
@@ -119,7 +131,7 @@ def _play(run: Run, turns: list[RecordedTurn], steps: list[Step], played: list[i
             if not begun:
                 begun = run.begin(lane=now.lane)
             played.append(index)
-            with _noting_effect(run, now, steps[index]) if steps else nullcontext():
+            with _noting_effect(run, now, steps[index], lanes) if steps else nullcontext():
                 if now.finish or not (following or now.results):
                     if verdict := begun.finish(text=now.text, usage=now.usage):
                         return verdict
@@ -131,12 +143,16 @@ def _play(run: Run, turns: list[RecordedTurn], steps: list[Step], played: list[i
 
 
 @contextmanager
-def _noting_effect(run: Run, turn: RecordedTurn, step: Step) -> Iterator[None]:
-    before = run.snapshot().lanes[turn.lane]
+def _noting_effect(run: Run, turn: RecordedTurn, step: Step, lanes: dict[str, Lane]) -> Iterator[None]:
+    """Compares the lane with how its previous turn left it, which `lanes` remembers."""
+    if turn.steered or turn.lane not in lanes:
+        lanes[turn.lane] = run.snapshot().lanes[turn.lane]
     try:
         yield
     finally:
-        step.effect = _effect(before, run.snapshot(), turn.lane)
+        snapshot = run.snapshot()
+        step.effect = _effect(lanes[turn.lane], snapshot, turn.lane)
+        lanes[turn.lane] = snapshot.lanes[turn.lane]
 
 
 def _effect(before: Lane, run: Snapshot, name: str) -> Effect:

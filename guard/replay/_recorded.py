@@ -1,9 +1,17 @@
 """Defines a recorded run, whatever format it came in, and the helpers that the formats share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from guard import ToolResult, Usage
+
+type OnProgress = Callable[[int, int], object]
+"""Hears how much is done, and the total."""
+
+
+def ignore_progress(done: int, total: int) -> None:
+    pass
 
 
 @dataclass(slots=True)

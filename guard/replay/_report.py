@@ -7,7 +7,7 @@ from typing import Any
 
 from guard import Guard, Outcome, Policy, Reason, ToolResult, ToolRule, Verdict
 from guard.replay._play import Replayed, replay
-from guard.replay._recorded import RecordedRun
+from guard.replay._recorded import OnProgress, RecordedRun, ignore_progress
 
 MOST_LISTED = 100
 MOST_TRIED = 20
@@ -47,8 +47,15 @@ class Report:
     timelines: list[Replayed] = field(default_factory=list)
     _culprits: dict[tuple[str, str | None, Reason], Culprit] = field(default_factory=dict)
 
-    def add(self, guard: Guard, recorded: RecordedRun, *, timeline: bool = False) -> Replayed:
-        played = replay(guard, recorded, self.policy, timeline=timeline)
+    def add(
+        self,
+        guard: Guard,
+        recorded: RecordedRun,
+        *,
+        timeline: bool = False,
+        on_progress: OnProgress = ignore_progress,
+    ) -> Replayed:
+        played = replay(guard, recorded, self.policy, timeline=timeline, on_progress=on_progress)
         figures = {
             "runs": 1,
             "stopped": int(played.stopped),

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from guard import Guard, Policy
 from guard.cli import main
-from guard.replay import read_runs
+from guard.replay import Report, read_runs
 from guard.replay import replay as replay_one
 from tests.replay.records import run_of
 from tests.support.servers import dump
@@ -72,6 +72,20 @@ def test_lanes_answers_seconds_and_progress_are_played(replay, tmp_path):
 def test_a_bad_field_of_a_turn_is_named(replay, tmp_path, field):
     (tmp_path / "run.json").write_text(json.dumps({"turns": [{"calls": [{"tool": "read"}], **field}]}))
     assert next(iter(field)) in replay("run.json", code=1).stderr
+
+
+def test_a_timeline_judges_a_turn_by_its_lane_as_steering_left_it(replay, tmp_path):
+    (tmp_path / "r.json").write_text(json.dumps(run_of(*STALL[:5], [], [], *HEALTHY, steered=5)))
+    [report] = json.loads(replay("r.json", "--json").stdout)["policies"]
+    effects = [step["effect"] for step in report["timelines"][0]["timeline"]]
+    assert effects == ["progress"] * 2 + ["stale"] * 5 + ["progress", "answer"]
+
+
+def test_progress_is_told_turn_by_turn(replay):
+    told = []
+    [run] = read_runs(["stall.json"])
+    Report("", Policy()).add(Guard.from_url("memory://"), run, on_progress=lambda *at: told.append(at))
+    assert told[:10] == [(turn, 14) for turn in range(10)]
 
 
 def test_many_runs_are_summed_and_each_remedy_is_tried(replay):
