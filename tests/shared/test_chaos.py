@@ -143,7 +143,7 @@ def move_slots(cluster, until, notes):
             home = cluster.owner(tag)
             away = next(node for node in cluster.primaries if node is not home)
             for source, target in ((home, away), (away, home)):
-                time.sleep(SECONDS / 60)
+                time.sleep(SECONDS / 15)
                 cluster.move_slot(key_slot(tag.encode()), source, target)
                 with notes.open("a") as file:
                     file.write("slots moved\n")

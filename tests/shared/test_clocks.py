@@ -104,7 +104,7 @@ def test_periods_end_under_load_whatever_the_workers_clocks_say(url, clock, tmp_
         counters = sorted(admin.spending(guard), key=lambda counter: counter.starts_at)
 
     # A worker's charges are in order, so the counters say in which period each one is.
-    for period in PERIODS:
+    for period in ("day", "week", "month"):  # an hour's counter is gone after a week
         for worker, own in enumerate(spans):
             placed = [
                 counter
