@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from decimal import Decimal
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -79,6 +80,10 @@ async def unset(self: BaseBudget) -> None:
 
 
 async def _override(self: BaseBudget, **fields: object) -> None:
+    await self._dispatcher.as_one_call(partial(_write_override, self, fields))
+
+
+async def _write_override(self: BaseBudget, fields: dict[str, object]) -> None:
     dispatcher = self._dispatcher
     while True:
         budget, now_ms = await self._definition()
