@@ -24,7 +24,7 @@ class Rollout(History):
         super().__init__()
         self._stopwatch = Stopwatch()
         self._model: str | None = None
-        self._total: object = None
+        self._total = 0.0
         self._usages: dict[int, list[Usage]] = defaultdict(list)  # by the index of their reply
 
     @staticmethod
@@ -56,7 +56,10 @@ class Rollout(History):
 
     def _count(self, info: dict[str, Any]) -> None:
         """Takes each count once. It follows its reply, or in older rollouts comes just before it."""
-        if (total := info.get("total_token_usage")) != self._total:
+        total = an_object(info.get("total_token_usage"), "total_token_usage").get("total_tokens")
+        if not isinstance(total, int | float):
+            raise ValueError("a token_count has no total_tokens, by which its repeats are known")
+        if total != self._total:
             self._total = total
             last = an_object(info.get("last_token_usage"), "last_token_usage")
             usage = {name: last.get(name) for name in ("input_tokens", "output_tokens")}

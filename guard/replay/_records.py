@@ -80,14 +80,21 @@ def _run(record: Any, file: Path, line: int) -> RecordedRun | BadRecord:
     id = next((facts[name] for name in ("id", "session_id") if facts.get(name) is not None), f"{file}:{line}")
     try:
         turns = record.history.turns() if isinstance(record, _Log) else _turns(record)
-        if any(len(turn.results) > limits.RESULTS for turn in turns):
-            raise ValueError(f"a turn has more than {limits.RESULTS:,} calls")
+        for turn in turns:
+            _check_limits(turn)
         source = facts.get("source") or file.name.partition(".")[0]
         return RecordedRun(str(id), str(source), flag(facts, "success"), turns)
     except KeyError as missing:
         return BadRecord(str(file), line, f"a step, turn or call has no {missing}")
     except _FAULTS as error:
         return BadRecord(str(file), line, str(error))
+
+
+def _check_limits(turn: RecordedTurn) -> None:
+    """Refuses now what the guard would refuse in the middle of a replay."""
+    if len(turn.results) > limits.RESULTS:
+        raise ValueError(f"a turn has more than {limits.RESULTS:,} calls")
+    turn.usage.nanodollars()
 
 
 def _turns(record: list[Any] | dict[str, Any]) -> list[RecordedTurn]:

@@ -139,6 +139,10 @@ def test_codex_counts_each_replys_tokens_once(read, place):
     assert (last.tokens, last.cache_read_tokens, last.model) == (600, 100, "gpt-4o")
 
 
+def test_a_count_without_its_total_is_refused(read):
+    assert "no total_tokens" in read(*command("ok"), count(None, 100)).cause
+
+
 def test_codexs_own_messages_do_not_hide_a_loop(read):
     notice = codex_line("response_item", **user("<environment_context>/app</environment_context>"))
     turns = [

@@ -61,6 +61,7 @@ def test_a_reminder_in_the_history_is_not_steering(tmp_path):
         (b'[{"role": "assistant", "content": [{"invoke": {}}]}]', "unknown format: ['invoke']"),
         (b'[{"role": "assistant", "content": [{"type": "tool-call"}]}]', "unknown format: 'tool-call'"),
         (b'[{"role": "assistant", "usage": {"prompt_tokens": "9"}}]', "usage must hold whole token counts"),
+        (b'[{"role": "assistant", "model": "gpt-4o", "usage": {"prompt_tokens": 1e11}}]', "over the limit"),
         (b'{"messages": "hello"}', "list of objects"),
         (b'[{"role": "tool", "tool_call_id": "x"}]', "message 1: the result for 'x' answers no call"),
         (b'[{"role": "critic"}]', "'critic' is not a known role"),
