@@ -34,10 +34,10 @@ def loop_guard(run: RecordedRun) -> int | None:
 
 async def _detect_loops(run: RecordedRun) -> int | None:
     detector = DetectLoops[None](action="error")
-    context = RunContext(deps=None, model=TestModel(), usage=RunUsage())
+    blank = RunContext(deps=None, model=TestModel(), usage=RunUsage())
     for number, turn in enumerate(run.turns, 1):
-        if turn.steered:  # in Pydantic AI, a user's message starts a new run
-            detector = await detector.for_run(context)
+        if number == 1 or turn.steered:  # in Pydantic AI, a user's message starts a new run
+            context = blank.with_capability_state().attributed_to(detector)
         try:
             await _call_hooks(detector, context, turn)
         except LoopDetectedError:

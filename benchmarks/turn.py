@@ -40,13 +40,13 @@ NO_STOPS = dict.fromkeys(("no_progress_stop", "root_cause_stop", "nothing_new_st
 
 
 def recorded_results(directory: Path) -> dict[str, Batches]:
-    """The turns of recorded runs, from each source and from all, in a fixed random order."""
+    """The one-call turns of recorded runs, from each source and from all. The runs are shuffled."""
+    runs = list(labelled_runs(directory))
+    Random(0).shuffle(runs)
     sources: dict[str, list[list[ToolResult]]] = defaultdict(list)
-    for run in labelled_runs(directory):
+    for run in runs:
         for name in ("all", run.source):
             sources[name] += [turn.results for turn in run.turns if len(turn.results) == 1]
-    for batches in sources.values():
-        Random(0).shuffle(batches)
     return {name: cycle(batches).__next__ for name, batches in sorted(sources.items())}
 
 
