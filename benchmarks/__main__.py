@@ -29,6 +29,7 @@ def main(wanted: list[str]) -> None:
             "fingerprints": fingerprints.sizes,
             "calls": lambda: wide.calls(url, directory / "cluster"),
             "frameworks": lambda: import_module("benchmarks.frameworks").histories(url),
+            "conversation": lambda: import_module("benchmarks.conversation").two_calls(url),
             "command": command.times,
         }
         if runs := os.environ.get("RUNS"):  # a folder of recorded runs, as for benchmarks.detection

@@ -2,6 +2,7 @@
 
 from guard._client.asynchronous import AsyncBudget, AsyncGuard, AsyncRun, AsyncTurn
 from guard._client.blocking import Budget, Guard, Run, Turn
+from guard._conversation.faces import AsyncConversation, Conversation
 from guard._errors import (
     BudgetSpent,
     GuardError,
@@ -34,6 +35,7 @@ __all__ = [
     "Advice",
     "AdviceKind",
     "AsyncBudget",
+    "AsyncConversation",
     "AsyncGuard",
     "AsyncRun",
     "AsyncTurn",
@@ -41,6 +43,7 @@ __all__ = [
     "BudgetSpent",
     "BudgetStatus",
     "Charge",
+    "Conversation",
     "Event",
     "EventKind",
     "Guard",

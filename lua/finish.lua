@@ -8,16 +8,23 @@ local runs = require('records.run')
 local stalls = require('rules.stalls')
 local verdict = require('rules.verdict')
 
+-- A chat that this attempt paused on an answer may turn out to be over.
+local function has_paused_on_answer(run, report)
+  local turn, lane = report.turn, run.lane
+  return turn.notes.paused and turn.winner == report.attempt.number and turn.number == lane.turn
+    and not (lane.task or turn.notes.finished or verdict.is_over(run))
+end
+
 local run, refusal = runs.load()
 if not run then return refusal end
 
 local report = reports.charge(run)
 local turn, is_main = report.turn, run.request.lane == 'main'
-if ending.claim(run, report) then
+if ending.claim(run, report) or has_paused_on_answer(run, report) then
   stalls.judge_answer(run)
   if run.request.text and not (is_main or verdict.is_over(run)) then require('rules.prose').judge(run, turn) end
   if not verdict.is_over(run) then
-    turn.notes.finished, run.lane.finished = true, true
+    turn.notes.finished, turn.changed, run.lane.finished = true, true, true
     if run.lane.task then require('records.tasks').remove(run) end
   end
   if is_main then verdict.declare(run, 'completed') end

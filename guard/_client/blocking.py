@@ -8,7 +8,7 @@ from guard._client import guard, run, shared, turn
 from guard._completion import complete
 
 
-def _blocking[**P, T](call: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+def blocking[**P, T](call: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     @wraps(call)
     def method(*args: P.args, **kwargs: P.kwargs) -> T:
         return complete(call(*args, **kwargs))
@@ -39,13 +39,13 @@ class Turn(turn.BaseTurn):
 
     __slots__ = ()
 
-    charge = _blocking(turn.charge)
-    end = _blocking(turn.end)
-    next = _blocking(turn.next)
-    pause = _blocking(turn.pause)
-    finish = _blocking(turn.finish)
-    renew = _blocking(turn.renew)
-    release = _blocking(turn.release)
+    charge = blocking(turn.charge)
+    end = blocking(turn.end)
+    next = blocking(turn.next)
+    pause = blocking(turn.pause)
+    finish = blocking(turn.finish)
+    renew = blocking(turn.renew)
+    release = blocking(turn.release)
 
 
 class Run(run.BaseRun[Turn]):
@@ -54,17 +54,17 @@ class Run(run.BaseRun[Turn]):
     __slots__ = ()
     _turn_class = Turn
 
-    begin = _blocking(run.begin)
-    charge = _blocking(run.charge)
-    hand_off = _blocking(run.hand_off)
-    steer = _blocking(run.steer)
-    pause = _blocking(run.pause)
-    resume = _blocking(run.resume)
-    extend = _blocking(run.extend)
-    stop = _blocking(run.stop)
-    fail = _blocking(run.fail)
-    snapshot = _blocking(run.snapshot)
-    events = _blocking(run.events)
+    begin = blocking(run.begin)
+    charge = blocking(run.charge)
+    hand_off = blocking(run.hand_off)
+    steer = blocking(run.steer)
+    pause = blocking(run.pause)
+    resume = blocking(run.resume)
+    extend = blocking(run.extend)
+    stop = blocking(run.stop)
+    fail = blocking(run.fail)
+    snapshot = blocking(run.snapshot)
+    events = blocking(run.events)
 
 
 class Budget(shared.BaseBudget):
@@ -72,10 +72,10 @@ class Budget(shared.BaseBudget):
 
     __slots__ = ()
 
-    status = _blocking(shared.status)
-    history = _blocking(shared.history)
-    set = _blocking(shared.set)
-    unset = _blocking(shared.unset)
+    status = blocking(shared.status)
+    history = blocking(shared.history)
+    set = blocking(shared.set)
+    unset = blocking(shared.unset)
 
 
 class Guard(guard.BaseGuard[Run, Turn, Budget]):
@@ -86,11 +86,11 @@ class Guard(guard.BaseGuard[Run, Turn, Budget]):
     _budget_class = Budget
     _turn_class = Turn
 
-    start = _blocking(guard.start)
+    start = blocking(guard.start)
     runs = _iterating(guard.runs)
     budgets = _iterating(guard.budgets)
-    sweep = _blocking(guard.sweep)
-    close = _blocking(guard.close)
+    sweep = blocking(guard.sweep)
+    close = blocking(guard.close)
 
     def __enter__(self) -> Self:
         return self

@@ -16,7 +16,7 @@ from guard.providers import (
     pydantic_ai,
 )
 from guard.providers.bill import Bill
-from guard.providers.message import Message
+from guard.providers.message import Call, Message, Reply
 
 
 class Format(Protocol):
@@ -41,6 +41,21 @@ class MessageFormat(Protocol):
         """Raise `ValueError` for calls or results that are not understood."""
 
 
+class ChatFormat(StreamFormat, MessageFormat, Protocol):
+    """A format in which users write loops of their own. What it makes has the types of `like`."""
+
+    def read_reply(self, reply: object) -> Reply | None:
+        """Return `None` for a reply of another format."""
+
+    def whole_reply(self, events: Sequence[object]) -> object:
+        """Join a stream's events into the reply that the call would have returned without streaming."""
+
+    def user_message(self, words: str, like: object = None) -> object: ...
+
+    def failed_results(self, calls: Sequence[Call], words: str, like: object = None) -> list[object]:
+        """Return the messages that fail these calls, of the reply whose items are `like`."""
+
+
 # Several shapes share field names, so the more distinctive come first.
 STREAM_FORMATS: tuple[StreamFormat, ...] = (
     langchain,
@@ -62,6 +77,14 @@ MESSAGE_FORMATS: dict[str, MessageFormat] = {
     "openai_responses": openai_responses,
     "openai_chat": openai_chat,
 }
+CHAT_FORMATS: dict[str, ChatFormat] = {
+    "openai_chat": openai_chat,
+    "openai_responses": openai_responses,
+    "bedrock": bedrock,
+    "langchain": langchain,
+    "gemini": gemini,
+    "anthropic": anthropic,
+}
 
 
 def format_of(message: object) -> str | None:
@@ -69,11 +92,11 @@ def format_of(message: object) -> str | None:
     return next((name for name, format in MESSAGE_FORMATS.items() if format.is_message(message)), None)
 
 
-def read_message(message: object) -> Message:
-    """Read a message of any format, as an object or a dict, or raise `ValueError`."""
+def read_message(message: object, format: str | None = None) -> Message:
+    """Read a message as an object or a dict, or raise `ValueError`. `format` is for one that shows none."""
     if isinstance(message, str):
         return Message("user", message)
-    if not (name := format_of(message)):
+    if not (name := format_of(message) or format):
         shape = list(message) if isinstance(message, dict) else type(message).__name__
         raise ValueError(f"a message of an unknown format: {shape!r:.80}")
     return MESSAGE_FORMATS[name].read_message(message)
@@ -91,3 +114,12 @@ def read_bill(reply: object) -> Bill:
             if stream.is_event(event):
                 return stream.bill(stream.assemble(events))
     return Bill()
+
+
+def whole_reply(events: Sequence[object]) -> object:
+    """Join a stream's events into a reply, or return `None` if they are of no known format."""
+    for event in events:
+        for format in CHAT_FORMATS.values():
+            if format.is_event(event):
+                return format.whole_reply(events)
+    return None

@@ -1,12 +1,16 @@
 """Anthropic's messages."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
-from guard.providers._fields import count, field, has, items, latest, text
+from guard.providers import openai_chat
+from guard.providers._fields import count, data, field, has, items, latest, parsed, put, rebuilt, text
 from guard.providers.bill import Bill, Iteration, Modes, Tokens, modes, units
 from guard.providers.message import (
     Call,
     Message,
+    Reply,
     Result,
     blocks_of,
     check_not_a_call,
@@ -16,8 +20,8 @@ from guard.providers.message import (
     prose,
     role_of,
     stop_of,
+    with_text,
 )
-from guard.providers.openai_chat import stated_cost
 
 _USAGE_FIELDS = (
     "input_tokens",
@@ -69,7 +73,7 @@ def bill(reply: object) -> Bill:
         units=whole.units + units(web_searches=count(usage, "server_tool_use", "web_search_requests")),
         modes=served(usage),
         iterations=iterations,
-        cost=stated_cost(usage),
+        cost=openai_chat.stated_cost(usage),
         is_partial=field(reply, "is_partial") is True,
     )
 
@@ -133,3 +137,63 @@ def read_block(block: object) -> Call | Result | None:
     is_servers_error = kind != "tool_result" and text(content, "type").endswith("_error")
     error = error_if(is_servers_error or field(block, "is_error"))
     return Result(text(block, "tool_use_id"), flattened(content), error)
+
+
+def read_reply(reply: object) -> Reply | None:
+    if not (has(reply, "content") and (has(reply, "stop_reason") or text(reply, "type") == "message")):
+        return None
+    message = {"role": "assistant", "content": field(reply, "content")}
+    return Reply([message], stop_of(text(reply, "stop_reason")))
+
+
+def whole_reply(events: Sequence[object]) -> object:
+    start = next((field(it, "message") for it in events if text(it, "type") == "message_start"), None)
+    reply: dict[str, Any] = {"type": "message", "role": "assistant", "usage": {}} | data(start)
+    blocks = dict(enumerate(reply.get("content") or ()))
+    arguments: dict[int, list[str]] = defaultdict(list)
+    for event in events:
+        index = field(event, "index")
+        match text(event, "type"):
+            case "content_block_start":
+                blocks[index] = data(field(event, "content_block"))
+            case "content_block_delta" if has(field(event, "delta"), "partial_json"):
+                arguments[index].append(text(event, "delta", "partial_json"))
+            case "content_block_delta":
+                _extend(blocks[index], data(field(event, "delta")))
+            case "content_block_stop" if field(event, "incomplete"):
+                del blocks[index]
+            case "message_delta":
+                ending = data(event)
+                reply["usage"] |= {name: it for name, it in ending.pop("usage", {}).items() if it is not None}
+                reply |= ending.pop("delta", {}) | ending | {"type": "message"}
+    for index in blocks.keys() & arguments.keys():
+        blocks[index]["input"] = parsed("".join(arguments[index])) or blocks[index].get("input", {})
+    return rebuilt(start, reply | {"content": list(blocks.values())})
+
+
+def _extend(block: dict[str, Any], delta: dict[str, Any]) -> None:
+    match delta.pop("type"):
+        case "citations_delta":
+            block["citations"] = [*items(block, "citations"), delta["citation"]]
+        case "text_delta" | "thinking_delta" as kind:
+            name = kind.removesuffix("_delta")
+            block[name] = text(block, name) + delta[name]
+        case _:  # a signature or a compaction comes whole
+            block |= delta
+
+
+user_message = openai_chat.user_message
+
+
+def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:
+    results = [
+        {"type": "tool_result", "tool_use_id": it.id, "content": words, "is_error": True} for it in calls
+    ]
+    return [{"role": "user", "content": results}]
+
+
+def add_to_result(message: object, words: str) -> None:
+    blocks = list(items(message, "content"))
+    last = max(index for index, block in enumerate(blocks) if isinstance(read_block(block), Result))
+    blocks[last] = data(blocks[last]) | {"content": with_text(field(blocks[last], "content"), words)}
+    put(message, "content", blocks)

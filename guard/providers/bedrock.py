@@ -1,12 +1,15 @@
 """Amazon Bedrock's Converse API."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
-from guard.providers._fields import count, field, has, items, latest, text
+from guard.providers._fields import count, data, field, has, items, latest, parsed, put, text
 from guard.providers.bill import Bill, Tokens, modes, units
 from guard.providers.message import (
     Call,
     Message,
+    Reply,
     Result,
     check_not_a_call,
     error_if,
@@ -41,7 +44,7 @@ def is_reply(reply: object) -> bool:
 
 
 def is_event(event: object) -> bool:
-    return has(event, "messageStart") or is_reply(field(event, "metadata"))
+    return has(event, "messageStart", "contentBlockDelta") or is_reply(field(event, "metadata"))
 
 
 def assemble(events: Sequence[object]) -> object:
@@ -94,3 +97,69 @@ def read_message(message: object) -> Message:
         stop_of(text(message, "stopReason")),
         billed=message if field(message, "usage") else None,
     )
+
+
+def read_reply(reply: object) -> Reply | None:
+    message = field(reply, "output", "message")
+    return Reply([message], stop_of(text(reply, "stopReason"))) if message else None
+
+
+def whole_reply(events: Sequence[object]) -> object:
+    blocks: dict[int, dict[str, Any]] = defaultdict(dict)
+    for event in events:
+        if piece := field(event, "contentBlockStart") or field(event, "contentBlockDelta"):
+            _extend(
+                blocks[count(piece, "contentBlockIndex")],
+                data(field(piece, "start") or field(piece, "delta")),
+            )
+    message = {"role": "assistant", "content": [_block(blocks[index]) for index in sorted(blocks)]}
+    ending = data(latest(events, "messageStop")) | data(latest(events, "metadata"))
+    return {"output": {"message": message}, **ending}
+
+
+def _extend(whole: dict[str, Any], delta: dict[str, Any]) -> None:
+    for name, value in delta.items():
+        if name == "citation":
+            whole.setdefault("citations", []).append(value)
+        elif name == "toolResult" and isinstance(value, list):
+            whole.setdefault(name, {}).setdefault("content", []).extend(value)
+        elif isinstance(value, dict):
+            _extend(whole.setdefault(name, {}), value)
+        else:
+            whole[name] = whole[name] + value if name in whole else value
+
+
+def _block(joined: dict[str, Any]) -> dict[str, Any]:
+    """Give a block's joined deltas the shape that a request takes."""
+    if "toolUse" in joined:
+        return {"toolUse": joined["toolUse"] | {"input": parsed(text(joined, "toolUse", "input"))}}
+    if "reasoningContent" in joined and not has(joined["reasoningContent"], "redactedContent"):
+        return {"reasoningContent": {"reasoningText": {"text": ""} | joined["reasoningContent"]}}
+    if "citations" in joined:
+        return {
+            "citationsContent": {
+                "content": [{"text": text(joined, "text")}],
+                "citations": joined["citations"],
+            }
+        }
+    return joined
+
+
+def user_message(words: str, like: object = None) -> object:
+    return {"role": "user", "content": [{"text": words}]}
+
+
+def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:
+    results = ({"toolUseId": call.id, "content": [{"text": words}], "status": "error"} for call in calls)
+    return [{"role": "user", "content": [{"toolResult": result} for result in results]}]
+
+
+def add_to_result(message: object, words: str) -> None:
+    """Add to the message itself if it has no result."""
+    blocks = list(items(message, "content"))
+    if results := [index for index, block in enumerate(blocks) if has(block, "toolResult")]:
+        result = blocks[results[-1]]["toolResult"]
+        blocks[results[-1]] = {"toolResult": result | {"content": [*result["content"], {"text": words}]}}
+    else:
+        blocks.append({"text": words})
+    put(message, "content", blocks)

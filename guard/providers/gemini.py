@@ -5,22 +5,31 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from guard.providers._fields import count, field, has, items, text
+lazy from google.genai.types import Content, Part
+
+from guard.providers._fields import count, data, field, has, items, text
 from guard.providers.bill import Bill, Tokens, Units, modes, units
 from guard.providers.message import (
     Call,
     Message,
+    Reply,
     Result,
+    blocks_of,
     error_if,
     listed,
     named,
     prose,
     role_of,
+    stop_of,
 )
 
 _TRAFFIC_PREFIXES = re.compile("^(TRAFFIC_TYPE|ON_DEMAND)_")
 _PARTS = ("text", "function_response", "function_call", "inline_data", "file_data", "mime_type")
 _CALL_KEY = re.compile("tool|call|function", re.IGNORECASE)
+_OWN_LOOP = (
+    "Gemini's SDK has run tools in a loop of its own, which the guard can neither judge nor count: pass "
+    "automatic_function_calling={'disable': True} in the config, and run the calls yourself"
+)
 _BILLS_SEARCH_BY_PROMPT = re.compile(r"gemini-[12]\b")
 
 
@@ -108,7 +117,7 @@ def _count(whole: object, name: str) -> int:
 
 
 def _spelled(whole: object, name: str) -> str:
-    return name if has(whole, name) else _camel_case(name)
+    return _camel_case(name) if field(whole, name) is None else name
 
 
 @cache
@@ -159,3 +168,66 @@ def _read_part(part: object) -> Call | Result | None:
     if isinstance(part, dict) and any(_CALL_KEY.search(key) for key in part if part[key] is not None):
         raise ValueError(f"a part of an unknown format: {list(part)!r:.60}")
     return None
+
+
+def read_reply(reply: object) -> Reply | None:
+    if not (is_reply(reply) or _field(reply, "prompt_feedback")):
+        return None
+    fault = _OWN_LOOP if _field(reply, "automatic_function_calling_history") else ""
+    if not (candidates := items(reply, "candidates")):
+        return Reply([], "filtered" if _field(reply, "prompt_feedback") else "failed", fault)
+    content = field(candidates[0], "content")
+    return Reply(
+        [content] if items(content, "parts") else [], stop_of(_text(candidates[0], "finish_reason")), fault
+    )
+
+
+def whole_reply(events: Sequence[object]) -> object:
+    reply: dict[str, Any] = {}
+    candidates: dict[int, dict[str, Any]] = {}
+    for chunk in map(data, events):
+        for piece in chunk.pop("candidates", None) or ():
+            candidate = candidates.setdefault(
+                count(piece, "index"), {"content": {"role": "model", "parts": []}}
+            )
+            for part in items(piece.pop("content", None), "parts"):
+                _append(candidate["content"]["parts"], part)
+            candidate |= {name: value for name, value in piece.items() if value is not None}
+        if not _has_counts(_field(chunk, "usage_metadata")):
+            chunk.pop(_spelled(chunk, "usage_metadata"), None)
+        reply |= {name: value for name, value in chunk.items() if value is not None}
+    reply["candidates"] = [candidates[index] for index in sorted(candidates)]
+    validate = getattr(events[0], "model_validate", dict)
+    return validate(reply)
+
+
+def _append(parts: list[dict[str, Any]], part: dict[str, Any]) -> None:
+    """Join plain text to the text before it. A part with a signature must go back as it came."""
+    both = [*parts[-1:], part]
+    is_plain = all(
+        has(it, "text") and {name for name in it if it[name]} <= {"text", "thought"} for it in both
+    )
+    if parts and is_plain and bool(parts[-1].get("thought")) == bool(part.get("thought")):
+        parts[-1]["text"] += part["text"]
+    else:
+        parts.append(part)
+
+
+def user_message(words: str, like: object = None) -> object:
+    if has(like, "function_response") and not isinstance(
+        like, dict
+    ):  # among the bare parts that a chat takes
+        return Part(text=words)
+    return _content([{"text": words}], like)
+
+
+def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:
+    results = (
+        {"name": it.tool, "response": {"error": words}} | ({"id": it.id} if it.id else {}) for it in calls
+    )
+    return [_content([{"functionResponse": result} for result in results], next(iter(blocks_of(like)), None))]
+
+
+def _content(parts: list[Any], like: object) -> object:
+    fields: dict[str, Any] = {"role": "user", "parts": parts}
+    return Content(**fields) if type(like).__module__.startswith("google.genai") else fields

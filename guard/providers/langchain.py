@@ -3,6 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from uuid import uuid4
+
+lazy from langchain_core.messages import HumanMessage, ToolMessage, message_chunk_to_message
 
 from guard.providers import anthropic, gemini, openai_chat, openai_responses
 from guard.providers._fields import count, field, has, items, text
@@ -11,6 +14,7 @@ from guard.providers.message import (
     TOOL_ERROR,
     Call,
     Message,
+    Reply,
     Result,
     error_if,
     flattened,
@@ -135,7 +139,7 @@ def _add(total: dict[str, Any], more: Mapping[str, Any]) -> None:
 
 
 def is_message(message: object) -> bool:
-    if has(message, "lc"):
+    if has(message, "lc") or isinstance(message, tuple):
         return True
     kind = _kind(text(message, "type"))
     return kind in _SPEAKERS and (kind == "chat" or not has(message, "role") or is_reply(message))
@@ -163,6 +167,9 @@ def read_message(message: object) -> Message:
 
 def _unwrapped(message: object) -> tuple[str, object]:
     """Return the kind and the fields of a message, from `dumpd`, `messages_to_dict` or as it is."""
+    if isinstance(message, tuple):
+        role, content = message
+        return role if role in _SPEAKERS else "chat", {"role": role, "content": content}
     if has(message, "lc"):
         return _kind("".join(items(message, "id")[-1:])), field(message, "kwargs")
     body = message if has(message, "content") else field(message, "data") or message
@@ -225,3 +232,33 @@ def result_content(content: object) -> object:
     if isinstance(content, str) and is_stub(content):
         return content.partition("\n")[2]  # the first line names the call, and a file that is named after it
     return content
+
+
+def read_reply(reply: object) -> Reply | None:
+    if not (is_message(reply) and (message := read_message(reply)).role == "model"):
+        return None
+    is_refusal = field(_unwrapped(reply)[1], "additional_kwargs", "refusal")
+    return Reply([reply], "filtered" if is_refusal else message.stop)
+
+
+def whole_reply(events: Sequence[Any]) -> object:
+    first, *rest = events
+    return message_chunk_to_message(first + rest if rest else first)
+
+
+def user_message(words: str, like: object = None) -> object:
+    """By its id, a graph's state keeps it once, though a node both appends and returns it."""
+    id = str(uuid4())
+    return (
+        {"type": "human", "content": words, "id": id}
+        if isinstance(like, dict)
+        else HumanMessage(words, id=id)
+    )
+
+
+def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:
+    return [ToolMessage(words, tool_call_id=call.id, name=call.tool, status="error") for call in calls]
+
+
+def add_to_result(message: object, words: str) -> None:
+    openai_chat.add_to_result(_unwrapped(message)[1], words)

@@ -8,8 +8,8 @@ from guard.providers._fields import field, has, text
 
 type Role = Literal["model", "user", "tool", "other"]
 """Who speaks. A message of results is a `tool`'s, with any text beside them. Instructions are `other`."""
-type Stop = Literal["done", "calls", "cut_off", "paused", "filtered", "failed"]
-"""Why a reply stopped."""
+type Stop = Literal["done", "calls", "cut_off", "paused", "filtered", "failed", "broken"]
+"""Why a reply stopped. It is `broken` if its stream ended before it said why."""
 
 TOOL_ERROR = "tool_error"
 _ROLES: dict[str, Role] = {
@@ -73,6 +73,14 @@ class Message(NamedTuple):
     """What `read_bill` takes, if the message has usage."""
 
 
+class Reply(NamedTuple):
+    items: Sequence[object]
+    """What it adds to a history, in the format's own types."""
+    stop: Stop | None
+    fault: str = ""
+    """Why it can't be guarded, if it can't."""
+
+
 def role_of(name: str, results: Sequence[Result] = ()) -> Role:
     if not (role := _ROLES.get(name.lower())):
         raise ValueError(f"{name!r:.60} is not a known role")
@@ -124,6 +132,13 @@ def flattened(content: object) -> object:
     if isinstance(content, list | tuple) and all(isinstance(field(it, "text"), str) for it in content):
         return "\n".join(text(block, "text") for block in content)
     return content
+
+
+def with_text(content: object, words: str) -> object:
+    """Return a copy of a string or of a list of typed blocks, with more text at its end."""
+    if isinstance(content, str):
+        return f"{content}\n\n{words}"
+    return [*blocks_of(content), {"type": "text", "text": words}]
 
 
 def check_not_a_call(block: object) -> None:

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
-from guard.providers._fields import count, field, has, items, latest, text
+lazy from openai.types.chat import ChatCompletion
+
+from guard.providers._fields import count, data, field, has, items, latest, put, text
 from guard.providers.bill import Bill, Tokens, audio_units, modes, units
 from guard.providers.message import (
     Call,
     Message,
+    Reply,
     Result,
     blocks_of,
     check_not_a_call,
@@ -18,9 +22,11 @@ from guard.providers.message import (
     prose,
     role_of,
     stop_of,
+    with_text,
 )
 
 _TICKS_IN_A_DOLLAR = 10**10  # xAI's unit
+_SENT_WHOLE = ("role", "type", "id", "name", "format")  # a stream may repeat these
 
 
 def is_reply(reply: object) -> bool:
@@ -124,3 +130,82 @@ def _call(call: object) -> Call:
     if not (function := field(call, "function")):
         raise ValueError("a call has no 'function'")
     return Call(text(call, "id"), named(function), field(function, "arguments"))
+
+
+def read_reply(reply: object) -> Reply | None:
+    if not has(reply, "choices"):
+        return None
+    choice = next(iter(items(reply, "choices")), None)
+    if not (message := field(choice, "message")):
+        return None if has(choice, "delta") else Reply([], "failed")
+    return Reply(
+        [message], "filtered" if text(message, "refusal") else stop_of(text(choice, "finish_reason"))
+    )
+
+
+def whole_reply(events: Sequence[object]) -> object:
+    chunks = [chunk for event in events if has(chunk := field(event, "chunk") or event, "choices")]
+    choices: dict[int, dict[str, Any]] = {}
+    for piece in (piece for chunk in chunks for piece in items(chunk, "choices")):
+        index = count(piece, "index")
+        blank = {"index": index, "message": {"role": "assistant", "content": None}, "finish_reason": None}
+        choice = choices.setdefault(index, blank)
+        _merge(
+            choice,
+            {"message": data(field(piece, "delta")), "logprobs": data(field(piece, "logprobs")) or None},
+        )
+        choice["finish_reason"] = field(piece, "finish_reason") or choice["finish_reason"]
+    for choice in choices.values():
+        for call in items(choice, "message", "tool_calls"):
+            call.pop("index", None)  # some servers refuse it in a request
+    reply = {
+        name: latest(chunks, name)
+        for name in ("id", "created", "model", "service_tier", "system_fingerprint")
+    }
+    reply |= {"object": "chat.completion", "choices": [choices[index] for index in sorted(choices)]}
+    reply["usage"] = data(field(assemble(events), "usage")) or None
+    is_from_sdk = any(type(chunk).__module__.startswith("openai.") for chunk in chunks[:1])
+    return ChatCompletion.model_construct(**reply) if is_from_sdk else reply
+
+
+def _merge(whole: dict[str, Any], delta: dict[str, Any]) -> None:
+    for name, value in delta.items():
+        if value is None:
+            continue
+        if isinstance(value, dict):
+            _merge(whole.setdefault(name, {}), value)
+        elif isinstance(value, list):
+            for entry in value:
+                _merge_entry(whole.setdefault(name, []), entry)
+        elif isinstance(value, str) and name not in _SENT_WHOLE:
+            whole[name] = (whole.get(name) or "") + value
+        elif value != "" or name not in whole:
+            whole[name] = value
+
+
+def _merge_entry(entries: list[Any], entry: Any) -> None:
+    """Continue the entry with the same index. Some servers number no calls, or all alike."""
+    index, id, kind = field(entry, "index"), field(entry, "id"), field(entry, "type")
+    if index is not None or (has(entry, "function") and not id):
+        for earlier in reversed(entries):
+            is_same = field(earlier, "index") == index and (not id or field(earlier, "id") in (id, None))
+            if is_same and (not kind or field(earlier, "type") in (kind, None)):
+                return _merge(earlier, entry)
+    return entries.append(entry)
+
+
+def user_message(words: str, like: object = None) -> object:
+    return {"role": "user", "content": words}
+
+
+def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:
+    return [
+        {"role": "tool", "tool_call_id": call.id, "content": words}
+        if call.id
+        else {"role": "function", "name": call.tool, "content": words}
+        for call in calls
+    ]
+
+
+def add_to_result(message: object, words: str) -> None:
+    put(message, "content", with_text(field(message, "content"), words))

@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from guard.providers import openai_chat
-from guard.providers._fields import count, field, has, items, latest, text
+from guard.providers._fields import count, data, field, has, items, latest, rebuilt, text
 from guard.providers.bill import Bill, Tokens, Units, modes, units
 from guard.providers.message import (
     Call,
     Message,
+    Reply,
     Result,
+    blocks_of,
     check_not_a_call,
     error_if,
     flattened,
     named,
+    stop_of,
 )
 
 _BILLED_CALLS = {
@@ -140,3 +143,42 @@ def _error(item: object) -> str | None:
     outcomes = (field(command, "outcome") for command in items(item, "output"))  # of a shell
     has_failed = any(field(it, "exit_code") or text(it, "type") == "timeout" for it in outcomes)
     return error_if(has_failed or bool(field(item, "error")) or text(item, "status") == "failed")
+
+
+def read_reply(reply: object) -> Reply | None:
+    if not isinstance(output := field(reply, "output"), list):
+        return None
+    stop = stop_of(text(reply, "incomplete_details", "reason") or text(reply, "status"))
+    if stop in ("done", None):
+        if any(text(item, "type") == "mcp_approval_request" for item in output):
+            stop = "calls"
+        elif any(text(block, "type") == "refusal" for item in output for block in items(item, "content")):
+            stop = "filtered"
+        elif output and text(output[-1], "phase") == "commentary":
+            stop = "paused"
+    return Reply(output, stop)
+
+
+def whole_reply(events: Sequence[object]) -> object:
+    """The last event has it all, unless the stream broke off or the server leaves the items out."""
+    response = latest(events, "response")
+    if items(response, "output"):
+        return response
+    done = [data(field(it, "item")) for it in events if text(it, "type") == "response.output_item.done"]
+    reply = data(response) | {"output": done}
+    if text(response, "status") in ("queued", "in_progress"):  # which is only how it began
+        reply["status"] = None
+    return rebuilt(response, reply)
+
+
+user_message = openai_chat.user_message
+
+
+def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:
+    """`like` is the reply's items. Only a function's or a custom tool's output can be plain text."""
+    kinds = {text(item, "call_id"): text(item, "type") for item in blocks_of(like)}
+    return [
+        {"type": f"{kinds[call.id]}_output", "call_id": call.id, "output": words}
+        for call in calls
+        if kinds.get(call.id) in _NAMED_CALLS
+    ]

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from guard.providers.message import Call, Message, Result
 
@@ -103,15 +104,17 @@ def is_one_reply(earlier: Message, later: Message) -> bool:
     return earlier.role == later.role == "model" and is_joined
 
 
-def tail(history: Sequence[object], read: Callable[[object], Message]) -> list[Message]:
-    """Read a history back to the start of its last reply, and return those messages in order."""
+def tail(history: Sequence[object], read: Callable[[object], Message], since: int = 0) -> list[Message]:
+    """Read a history back to the start of its last reply, or to `since`. Return those messages in order."""
     found: list[Message] = []
-    for message in map(read, reversed(history)):
+    for message in map(read, islice(reversed(history), len(history) - since)):
         if message.role == "other":
             continue
         if found and found[-1].role == "model" and not is_one_reply(message, found[-1]):
             break
         found.append(message)
+        if message.calls and not (message.joins_last or message.id):  # it is the whole reply
+            break
     return found[::-1]
 
 

@@ -38,12 +38,12 @@ def test_python_has_no_import_circle():
         ("guard.cli", set()),
         ("guard.replay", set()),
         ("workers", set()),
-        ("guard.integrations", {"guard._completion"}),
+        ("guard.integrations", {"_completion", "_loop"}),
     ],
 )
 def test_only_the_core_imports_its_private_modules(package, allowed):
     used = set().union(*(imports(name) for name in SOURCES if name.startswith(package)))
-    assert {name for name in used if name.startswith("guard._")} == allowed
+    assert {name.split(".")[1] for name in used if name.startswith("guard._")} == allowed
 
 
 @pytest.mark.parametrize(
@@ -54,6 +54,7 @@ def test_only_the_core_imports_its_private_modules(package, allowed):
         ("_evidence", {"limits", "_models"}),
         ("_store", {"limits", "_models", "_errors"}),
         ("_redis", {"limits", "_errors", "_completion"}),
+        ("_loop", {"_models", "_errors"}),
     ],
 )
 def test_the_core_imports_downwards_only(package, below):

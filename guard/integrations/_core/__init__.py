@@ -1,12 +1,10 @@
 """Holds what the framework adapters share. `TurnDriver` is the place to start reading."""
 
-from guard.integrations._core.admission import Admission, Bookmark, Charge
-from guard.integrations._core.calling import maybe_await
-from guard.integrations._core.calls import digest, failure_code
-from guard.integrations._core.driver import TurnDriver
-from guard.integrations._core.history import HistoryTail, make_mark
-from guard.integrations._core.scope import Scope, current_scope, guarded, inside_tool
-from guard.integrations._core.stops import (
+from guard._loop.admission import Admission, Bookmark, Charge
+from guard._loop.calls import digest, failure_code
+from guard._loop.history import HistoryTail, make_mark
+from guard._loop.steps import maybe_await
+from guard._loop.stops import (
     LANE_STUCK,
     NOT_RUN,
     STOPS,
@@ -15,6 +13,8 @@ from guard.integrations._core.stops import (
     keeping_work,
     stuck_sub_agent,
 )
+from guard.integrations._core.driver import TurnDriver
+from guard.integrations._core.scope import Scope, current_scope, guarded, inside_tool
 
 __all__ = [
     "LANE_STUCK",

@@ -1,7 +1,6 @@
 """Lets one set of coroutines serve blocking and async frameworks, with either kind of guard."""
 
 import asyncio
-import inspect
 import os
 from collections.abc import Callable, Coroutine
 from functools import cache
@@ -31,11 +30,6 @@ class GuardCaller:
         if isinstance(self._guard, AsyncGuard):
             return await call(*arguments)
         return await asyncio.to_thread(self.call_blocking, call, *arguments)
-
-
-async def maybe_await(result: Any) -> Any:
-    """Return the result of a blocking or an async call, awaiting it if need be."""
-    return await result if inspect.isawaitable(result) else result
 
 
 @cache

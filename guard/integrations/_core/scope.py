@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from secrets import token_hex
 from typing import NamedTuple
 
-from guard.integrations._core.admission import Admission, Bookmark
+from guard._loop.admission import Admission, Bookmark
 
 STEM_CHARACTERS = 20
 

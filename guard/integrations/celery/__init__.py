@@ -3,7 +3,7 @@
 from guard.integrations._extras import needs_extra
 
 with needs_extra("celery"):
-    from guard.integrations.celery._endings import End, Finish, Pause
+    from guard._loop.endings import End, Finish, Pause
     from guard.integrations.celery._guarded_task import GuardedTask
     from guard.integrations.celery._turn_task import TurnTask
     from guard.integrations.celery._waiting import Started, wait_for_verdict

@@ -30,7 +30,7 @@ from guard import (
     TurnDone,
     Usage,
 )
-from guard.integrations.celery._endings import End, Finish, Pause
+from guard._loop.endings import End, Finish, Pause
 from guard.integrations.celery._lane_task import LaneTask
 from guard.integrations.celery._publishing import seconds_until
 from guard.integrations.celery._retrying import retry_on

@@ -133,6 +133,10 @@ def messages_events(whole):
     for index, block in enumerate(whole["content"]):
         if block["type"] == "text":
             empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        elif "input" not in block:  # a server tool's result comes whole
+            yield {"type": "content_block_start", "index": index, "content_block": block}
+            yield {"type": "content_block_stop", "index": index}
+            continue
         else:
             empty, delta = (
                 {"input": {}},
@@ -150,6 +154,55 @@ def messages_events(whole):
     yield {"type": "message_stop"}
 
 
+def gemini(reply, model, has_usage):
+    calls = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in reply.calls]
+    content = {"role": "model", "parts": calls or [{"text": reply.text}]}
+    usage = {
+        "promptTokenCount": reply.plain + reply.cached,
+        "cachedContentTokenCount": reply.cached,
+        "candidatesTokenCount": reply.output,
+        "totalTokenCount": reply.plain + reply.cached + reply.output,
+    }
+    return {
+        "candidates": [{"content": content, "finishReason": "STOP"}],
+        "modelVersion": model,
+        **({"usageMetadata": usage | reply.usage} if has_usage else {}),
+        **reply.fields,
+    }
+
+
+def gemini_events(whole):
+    [candidate] = whole["candidates"]
+    for part in candidate["content"]["parts"]:
+        content = {"role": "model", "parts": [part]}
+        yield {"candidates": [{"content": content}], "modelVersion": whole["modelVersion"]}
+    yield whole | {"candidates": [{"finishReason": candidate["finishReason"]}]}
+
+
+def bedrock(reply, model, has_usage):
+    calls = [{"toolUse": {"toolUseId": _call_id(), "name": name, "input": it}} for name, it in reply.calls]
+    usage = {"inputTokens": reply.plain, "cacheReadInputTokens": reply.cached, "outputTokens": reply.output}
+    return {
+        "output": {"message": {"role": "assistant", "content": calls or [{"text": reply.text}]}},
+        "stopReason": "tool_use" if calls else "end_turn",
+        **({"usage": usage | reply.usage} if has_usage else {}),
+        **reply.fields,
+    }
+
+
+def bedrock_events(whole):
+    yield {"messageStart": {"role": "assistant"}}
+    for index, block in enumerate(whole["output"]["message"]["content"]):
+        place, delta = {"contentBlockIndex": index}, block
+        if use := dict(block.get("toolUse", ())):
+            delta = {"toolUse": {"input": json.dumps(use.pop("input"))}}
+            yield {"contentBlockStart": place | {"start": {"toolUse": use}}}
+        yield {"contentBlockDelta": place | {"delta": delta}}
+        yield {"contentBlockStop": place}
+    yield {"messageStop": {"stopReason": whole["stopReason"]}}
+    yield {"metadata": {"usage": whole["usage"]} if "usage" in whole else {}}
+
+
 def _call_id():
     return f"call_{uuid4().hex}"
 
@@ -158,4 +211,6 @@ APIS = {
     "chat": (chat, chat_events),
     "responses": (responses, responses_events),
     "messages": (messages, messages_events),
+    "gemini": (gemini, gemini_events),
+    "bedrock": (bedrock, bedrock_events),
 }

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 MODELS = {"chat": "gpt-4o", "responses": "gpt-4o", "messages": "claude-sonnet-4-5"}
 """A model to ask each API for."""
+OTHER_MODELS = {"gemini": "gemini-2.5-flash", "bedrock": "global.anthropic.claude-sonnet-4-5-20250929-v1:0"}
 
 RATES = {
     "gpt-4o": ("2.5", "1.25", "10"),
     "gpt-4o-mini": ("0.15", "0.075", "0.6"),
     "claude-sonnet-4-5": ("3", "0.3", "15"),
     "claude-haiku-4-5": ("1", "0.1", "5"),
+    "gemini-2.5-flash": ("0.3", "0.03", "2.5"),
+    OTHER_MODELS["bedrock"]: ("3", "0.3", "15"),
 }
 """Dollars for a million plain, cached and output tokens."""
 
@@ -23,7 +26,7 @@ class Request(NamedTuple):
 
     @property
     def messages(self):
-        given = self.body.get("messages") or self.body["input"]
+        given = self.body.get("messages") or self.body.get("contents") or self.body["input"]
         return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
     @property
@@ -39,7 +42,7 @@ class Request(NamedTuple):
 
 
 def _is_models(message):
-    return message.get("role") == "assistant" or message.get("type") == "function_call"
+    return message.get("role") in ("assistant", "model") or message.get("type") == "function_call"
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
-from guard import ToolResult
+from guard._models.results import ToolResult
 
 
 class HistoryTail(NamedTuple):

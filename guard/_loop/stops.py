@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from guard import BudgetSpent, LaneStopped, RunStopped
-from guard.integrations._core.admission import Admission
+from guard._errors import BudgetSpent, LaneStopped, RunStopped
+from guard._loop.admission import Admission
 
 STOPS = (RunStopped, LaneStopped, BudgetSpent)
 """These errors leave an adapter with `messages` and `output`."""

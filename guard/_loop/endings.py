@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 
-from guard import ToolResult, Usage
+from guard._models.results import ToolResult
+from guard._models.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)

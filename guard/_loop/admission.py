@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from guard import Usage
+from guard._models.usage import Usage
 
 
 class Bookmark(NamedTuple):

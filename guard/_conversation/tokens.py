@@ -1,0 +1,56 @@
+"""Writes a conversation's place as short text, and reads it back."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterable
+from functools import cache
+from typing import Literal, NamedTuple
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from guard._evidence.canonical import json_or_text
+from guard._evidence.fingerprint import fingerprint
+from guard.providers.message import Call
+
+type Phase = Literal["new", "asking", "replied", "answered"]
+"""A turn is `asking` from `before`, and `replied` from `after`, unless an answer has ended it."""
+
+_PREFIX = "tgc1."
+
+
+class Place(NamedTuple):
+    """Holds what another process needs to go on with a conversation, but no arguments or results."""
+
+    turn: str
+    phase: Phase
+    format: str | None
+    calls: list[tuple[str, str, str]]
+    """Each open call's id, tool and a digest of its arguments, for a history that lacks the reply."""
+    replied_at: float | None
+    context_tokens: int
+
+    def __str__(self) -> str:
+        return _PREFIX + urlsafe_b64encode(to_json(self)).decode().rstrip("=")
+
+
+def digested(calls: Iterable[Call]) -> list[tuple[str, str, str]]:
+    return [
+        (id, tool, fingerprint(json_or_text(arguments) if isinstance(arguments, str) else arguments))
+        for id, tool, arguments, _ in calls
+    ]
+
+
+def read_place(token: str) -> Place:
+    if not isinstance(token, str):
+        raise TypeError(f"resume must be a str, not {type(token).__name__}")
+    try:
+        if not token.startswith(_PREFIX):
+            raise ValueError
+        return _adapter().validate_json(urlsafe_b64decode(token.strip().removeprefix(_PREFIX) + "=="))
+    except ValueError:
+        raise ValueError("resume is not the whole text of a `chat.token`") from None
+
+
+@cache
+def _adapter() -> TypeAdapter[Place]:
+    return TypeAdapter(Place)
