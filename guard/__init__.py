@@ -12,6 +12,7 @@ from guard._errors import (
     RunStopped,
     TurnBusy,
     TurnDone,
+    Unguarded,
 )
 from guard._models.policy import Policy, ToolRule
 from guard._models.records import (
@@ -65,6 +66,7 @@ __all__ = [
     "Turn",
     "TurnBusy",
     "TurnDone",
+    "Unguarded",
     "Usage",
     "Verdict",
     "is_reminder",

@@ -141,6 +141,24 @@ class TurnDone(GuardError):
         return f"{_name(self)} has ended already"
 
 
+class Unguarded(GuardError):
+    """Models were called in a `guarded` block, and no guard saw any of the calls."""
+
+    output: Any = None
+    """The last reply. It stays in this process."""
+
+    def __init__(self, calls: int) -> None:
+        super().__init__(calls)
+        self.calls = calls
+
+    def __str__(self) -> str:
+        return (
+            f"no guard saw the {self.calls} model call{'s' * (self.calls != 1)} in this `guarded` block, "
+            "which only names a run: give `create_agent` a `GuardMiddleware`, or put a `Conversation`'s "
+            "`before` and `after` around the model call in a graph's node"
+        )
+
+
 class GuardUnavailable(GuardError):
     """Redis gave no answer in time. The call may have been applied, or may still be."""
 

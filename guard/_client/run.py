@@ -16,6 +16,7 @@ from guard._client.index import Entry
 from guard._client.spending import Expense, Tally, amounts
 from guard._client.turn import HOLD_MS, BaseTurn, LaneContext, delay_field, milliseconds, read_rules
 from guard._errors import GuardUnavailable
+from guard._loop.watch import note_guard_at_work
 from guard._models.budgets import BUDGETS
 from guard._models.policy import ToolRule, checked_policy
 from guard._models.records import Event, Outcome, Snapshot, Verdict
@@ -69,6 +70,7 @@ async def begin[TurnT: BaseTurn](
     `lease` keeps other attempts out for that many seconds. `reserve` holds budget for this one.
     `tools` gives the lane rules of its own from now on, which come before the run's.
     """
+    note_guard_at_work()
     attempt = Attempt(new_id())
     fields: dict[str, Any] = {"id": attempt.id, "lane": lane}
     if number is not None:
@@ -101,6 +103,7 @@ async def begin[TurnT: BaseTurn](
 
 async def charge(self: BaseRun[Any], usage: Usage, key: str | None = None, *, lane: str = "main") -> None:
     """Report spending by a worker that holds no `Turn`. Reports with the same `key` count once in the run."""
+    note_guard_at_work()
     tally = Tally({"id": new_id()})
     tally.add(Expense.of(usage, key))
     fields, expenses = tally.report()

@@ -9,6 +9,7 @@ from guard._client.dispatcher import Dispatcher
 from guard._client.spending import Expense
 from guard._evidence.digests import NO_RULES, Rules, known_rules, stored_rules
 from guard._evidence.fingerprint import fingerprint
+from guard._loop.watch import note_guard_at_work
 from guard._models.records import Advice, AdviceKind, Reason, Verdict
 from guard._models.reminders import reminder
 from guard._models.results import ToolResult, checked_results
@@ -109,6 +110,7 @@ class BaseTurn:
 
     def _report[T](self, script: str, read: Callable[[Reply], T], **fields: Any) -> Awaitable[T]:
         """Call a script with all that the attempt has spent."""
+        note_guard_at_work()
         context, tally = self._context, self._attempt.tally
         report, expenses = tally.report(is_closing=script in _CLOSING_SCRIPTS)
         report.update(fields, lane=context.lane, number=self.number)

@@ -7,6 +7,7 @@ from secrets import token_hex
 from typing import NamedTuple
 
 from guard._loop.admission import Admission, Bookmark
+from guard.integrations._core.unguarded import refusing_unguarded_calls
 
 STEM_CHARACTERS = 20
 
@@ -52,7 +53,8 @@ def guarded(
 ) -> Iterator[None]:
     """Name the run, labels and lane of the agents invoked inside this block.
 
-    In a tool of a guarded agent they join that agent's run, unless `run_id` names another.
+    In a tool of a guarded agent they join that agent's run, unless `run_id` names another. It raises
+    `Unguarded` as it ends if LangChain's models were called in it, and no guard saw any of the calls.
     """
     outer = current_scope()
     if outer.is_sub_agent and run_id in (None, outer.run_id):
@@ -64,7 +66,7 @@ def guarded(
         raise ValueError(f"lane {lane!r} needs a run_id, except in a tool of a guarded agent")
     else:
         scope = Scope(outer.run_id if run_id is None else run_id, labels, lane)
-    with _entered(lambda: scope):
+    with refusing_unguarded_calls(), _entered(lambda: scope):
         yield
 
 
