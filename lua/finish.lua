@@ -2,7 +2,7 @@
 -- In: a report, text? (its digest), checkpoint?. Out: verdict (to the attempt that completed the run), ok, stopped,
 -- lane_stopped or done. Events: warning, warning_cleared, lane_stopped, terminated.
 local ending = require('turns.ending')
-local replies = require('turns.replies')
+local refusals = require('turns.refusals')
 local reports = require('turns.reports')
 local runs = require('records.run')
 local stalls = require('rules.stalls')
@@ -33,7 +33,7 @@ reports.warn(run, report)
 
 local reply = ending.settle(run, report)
 if not turn.notes.finished then
-  reply = reply or replies.done(run, turn) -- an attempt that has ended its turn with results can't finish it as well
+  reply = reply or refusals.done(run, turn) -- an attempt that has ended its turn with results can't finish it as well
 elseif is_main and turn.winner == report.attempt.number then
   reply = verdict.reply(run, 'verdict')
 end

@@ -3,7 +3,7 @@
 -- have taken the room of one that lapsed.
 -- Events: warning, warning_cleared, terminated.
 local leases = require('turns.leases')
-local replies = require('turns.replies')
+local refusals = require('turns.refusals')
 local reports = require('turns.reports')
 local runs = require('records.run')
 
@@ -18,9 +18,9 @@ reports.warn(run, report)
 local turn = report.turn
 local reply = reports.settle(run, report, is_renewed and run.request.hold_ms or nil)
 if not (reply or leases.is_holder(turn, report.attempt)) then
-  reply = turn.winner and replies.done(run, turn) or replies.busy(turn, leases.remaining(run, turn))
+  reply = turn.winner and refusals.done(run, turn) or refusals.busy(turn, leases.remaining(run, turn))
 elseif not reply and turn.notes.lease then
   if is_renewed then turn.notes.lease.crowded_out_ms = report.crowded_out_ms end -- kept for a resend
-  reply = turn.notes.lease.crowded_out_ms and replies.busy(turn, turn.notes.lease.crowded_out_ms)
+  reply = turn.notes.lease.crowded_out_ms and refusals.busy(turn, turn.notes.lease.crowded_out_ms)
 end
 return runs.commit(run, reply)

@@ -10,17 +10,21 @@ _REQUIRE = re.compile(r"""\brequire\(\s*['"]([\w.]+)['"]\s*\)""")
 # How Redis, and then fakeredis, name a line of a script.
 _BUNDLE_LINE = re.compile(r'(?:@?user_script|\[string "<python>"\]):(\d+)')
 
+# Redis builds all this anew for every call, so the modules have numbers and are the branches of one function.
 _LOADER = """\
-local loaders, loaded = nil, {}
-local function require(name)
-  local module = loaded[name]
+local loaded, load_module = { %s }
+local function require(number)
+  local module = loaded[number]
   if not module then
-    module = loaders[name]()
-    loaded[name] = module
+    module = load_module(number)
+    loaded[number] = module
   end
   return module
 end
-loaders = {"""
+function load_module(number)"""
+
+type Lines = list[tuple[str, str]]
+"""Lines of Lua, each with the file and line that it comes from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +45,10 @@ class Script:
 def script(name: str) -> Script:
     """Bundle lua/NAME.lua."""
     main = f"lua/{name}.lua"
-    lines = _glue(_LOADER)
-    for module in sorted(_required(main)):
-        lines += [*_glue(f"['{module}'] = function()"), *_numbered(_path(module)), *_glue("end,")]
-    code, origins = zip(*lines, *_glue("}"), *_numbered(main), strict=True)
+    numbers = {module: number for number, module in enumerate(sorted(_required(main)), 1)}
+    loader = _glue(_LOADER % ", ".join(["false"] * len(numbers)))
+    modules = _branches(list(numbers), numbers)
+    code, origins = zip(*loader, *modules, *_glue("end"), *_lines(main, numbers), strict=True)
     source = "\n".join(code).encode()
     return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), origins)
 
@@ -60,12 +64,22 @@ def _required(path: str) -> set[str]:
     return found
 
 
-def _glue(code: str) -> list[tuple[str, str]]:
+def _branches(modules: list[str], numbers: dict[str, int]) -> Lines:
+    """Return a binary search for the module with a given `number`, whose code each branch ends in."""
+    if len(modules) < 2:
+        return _lines(_path(modules[0]), numbers) if modules else []
+    low, high = modules[: len(modules) // 2], modules[len(modules) // 2 :]
+    test = _glue(f"if number < {numbers[high[0]]} then")
+    return [*test, *_branches(low, numbers), *_glue("else"), *_branches(high, numbers), *_glue("end")]
+
+
+def _glue(code: str) -> Lines:
     return [(line, "the bundle's loader") for line in code.splitlines()]
 
 
-def _numbered(path: str) -> list[tuple[str, str]]:
-    return [(line, f"{path}:{number}") for number, line in enumerate(_read(path).splitlines(), 1)]
+def _lines(path: str, numbers: dict[str, int]) -> Lines:
+    code = _REQUIRE.sub(lambda call: f"require({numbers[call[1]]})", _read(path))
+    return [(line, f"{path}:{number}") for number, line in enumerate(code.splitlines(), 1)]
 
 
 def _path(module: str) -> str:

@@ -80,7 +80,7 @@ def test_each_field_is_documented_and_each_documented_field_is_written(tmp_path)
                 )
             elif part == "turns":
                 for value in (content[field] for field in content if ":" in field):
-                    record = re.fullmatch(r"\d+ \d+(?:\|\w+(?:(?: \d+){7})?)+(?: (\{.*))?", value)
+                    record = re.fullmatch(r"\d+ \d+(?:\|\w+(?: \d+){0,7})+(?: (\{.*))?", value)
                     notes.update(json.loads(record[1] or "{}"))
             elif part == "ledger":
                 shapes = {"order": 3, "failed": 1}

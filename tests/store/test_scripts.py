@@ -33,7 +33,7 @@ def test_each_module_is_in_some_bundle():
 def test_loading_modules_sends_no_command_and_reads_no_request(server, name):
     bundle = script(name)
     modules = b"\n".join(bundle.source.splitlines()[: bundle.origins.index(f"lua/{name}.lua:1")])
-    load_all = b"\nlocal n = 0 for name in pairs(loaders) do require(name) n = n + 1 end return n"
+    load_all = b"\nfor number in ipairs(loaded) do assert(require(number)) end return #loaded"
     with server.client() as client:
         assert client.eval(b"local redis, ARGV\n" + modules + load_all, 0) > 0
 

@@ -1,5 +1,4 @@
 -- Loads the run at the start of a call, and commits the call's changes at its end.
-local BUDGETS = require('records.budgets')
 local clock = require('runtime.clock')
 local keys = require('runtime.keys')
 local requests = require('runtime.request')
@@ -9,16 +8,6 @@ local writes = require('runtime.writes')
 
 local FORMAT = 2
 local PAUSED_TTL_MS = 30 * 24 * 3600 * 1000
-
--- The budgets that a call can move: those that it reports, and the limited ones that any turn uses.
-local function budgets_in_play(request, state)
-  local in_play = {}
-  for i = 1, #BUDGETS do
-    local budget = BUDGETS[i]
-    if request[budget.counter] or budget.every_turn and state[budget.limit] then in_play[#in_play + 1] = budget end
-  end
-  return in_play
-end
 
 -- A lane's record has its highest turn, streaks, warnings, waiting advice and task. What is zero is left out.
 local function decode_lane(text)
@@ -51,7 +40,6 @@ local function open()
     verdict = verdict,
     elapsed_ms = clock.elapsed(state, now),
     state = state,
-    budgets = budgets_in_play(request, state),
     plan_text = plan_text, -- false unless it has shared budgets
     -- The request's lane.
     lane = decode_lane(lane),

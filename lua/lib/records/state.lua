@@ -22,8 +22,8 @@ end
 local function load()
   local stored, row = {}, redis.call('HMGET', keys.state, unpack(PREFETCHED))
   for i = 1, #row do
-    local field = PREFETCHED[i]
-    stored[field] = row[i] and tonumber(row[i]) or DEFAULTS[field] or false
+    local field, text = PREFETCHED[i], row[i]
+    stored[field] = text and text ~= 'none' and text + 0 or DEFAULTS[field] or false
   end
   return setmetatable({}, { __index = setmetatable(stored, { __index = fetch }) })
 end

@@ -1,5 +1,5 @@
 -- What one process has reported for an attempt, as text: the serial number of its last call to be answered, and then
--- its running total for each of COUNTERS. Only that process's release ever reads them.
+-- its running total for each of COUNTERS, less any zeros at the end. Only that process's release ever reads them.
 local BUDGETS = require('records.budgets')
 
 local COUNTERS = { 'cache_read_tokens', 'estimated_tokens' }
@@ -18,12 +18,12 @@ local function decode(text)
 end
 
 local function encode(totals)
-  local figures = { string.format('%d', totals.answered) }
+  local text, zeros = string.format('%d', totals.answered), ''
   for i = 1, #COUNTERS do
-    local total = totals[COUNTERS[i]]
-    figures[i + 1] = total and string.format('%d', total) or '0'
+    local total = totals[COUNTERS[i]] or 0
+    if total > 0 then text, zeros = string.format('%s%s %d', text, zeros, total), '' else zeros = zeros .. ' 0' end
   end
-  return table.concat(figures, ' ')
+  return text
 end
 
 return { COUNTERS = COUNTERS, decode = decode, encode = encode }

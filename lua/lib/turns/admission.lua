@@ -1,52 +1,24 @@
 -- Admits a turn, or a new attempt at one.
 local budgets = require('rules.budgets')
-local replies = require('turns.replies')
 local states = require('records.state')
 local turns = require('records.turns')
-local verdict = require('rules.verdict')
 
--- Returns the refusal, if a shared budget has no room for a new attempt.
-local function reply_without_share(run, turn)
-  local request = run.request
-  local answer = require('turns.sharing').ask_for_room(run, request.reserve, request.hold_ms, true)
-  -- The end of a `next` stands, so that the counters have its spending when they answer.
-  if run.question and not require('turns.trust').extend(run, turn) then return { status = 'needs_answer' } end
-  return answer.spent and require('turns.waiting').begin(run, answer.spent)
-    or answer.wait_ms and replies.busy(turn, answer.wait_ms)
-end
-
--- On a cluster, a first attempt that was admitted on trust stands only once the shared counters have agreed.
-local function reply_to_resend(run, turn, attempt)
-  if run.plan_text and run.request.sharded and require('turns.trust').is_open(run, turn) then
-    local spent = require('turns.sharing').ask_for_room(run, nil, nil, true).spent
-    if spent then
-      require('turns.trust').retract(run, turn)
-      return require('turns.waiting').begin(run, spent)
-    end
-  end
-  return replies.admitted(turn, attempt)
-end
-
--- Returns the reply, if the request gets no new attempt: it is a resend, or the turn has ended or is leased.
-local function reply_without_attempt(run, turn)
-  if #turn.attempts == 0 then return nil end
-  local resent, leased_ms = turns.find_attempt(turn, run.request.id), require('turns.leases').remaining(run, turn)
-  if not (resent or turn.winner or leased_ms > 0) then return nil end
-  budgets.enforce(run)
-  return verdict.reply(run)
-    or resent and reply_to_resend(run, turn, resent)
-    or turn.winner and replies.done(run, turn)
-    or replies.busy(turn, leased_ms)
+local function admitted(turn, attempt)
+  local notes = turn.notes
+  return {
+    status = 'turn', number = turn.number, attempt = attempt.number,
+    last = notes.last, advice = notes.advice, checkpoint = notes.resumes_from,
+  }
 end
 
 -- Returns the refusal, if the budgets have no room for a new attempt.
-local function reply_without_room(run, turn)
+local function refuse_without_room(run, turn)
   local reserve = run.request.reserve
-  if #turn.attempts > 0 then budgets.include_attempts(run, #turn.attempts + 1) end
   budgets.require_room(run, reserve)
-  if run.verdict then return verdict.reply(run) end
+  if run.verdict then return require('rules.verdict').reply(run) end
   local wait_ms = reserve and require('turns.holds').wait_for_room(run, reserve)
-  return wait_ms and replies.busy(turn, wait_ms) or run.plan_text and reply_without_share(run, turn)
+  if wait_ms then return require('turns.refusals').busy(turn, wait_ms) end
+  return run.plan_text and require('turns.sharing').refuse_without_share(run, turn)
 end
 
 local function count_turn(run, turn)
@@ -80,17 +52,19 @@ local function begin_attempt(run, turn)
   if run.checkpoint then notes.resumes_from = run.checkpoint end
   if request.reserve then require('turns.holds').take(run, turn, request.reserve, request.hold_ms) end
   if request.lease_ms then require('turns.leases').grant(run, turn, request.lease_ms, 0) end
-  return replies.admitted(turn, attempt)
+  return attempt
 end
 
 -- Begins turn `number`, or else the one after the lane's highest. Returns the reply, which may be a refusal.
 local function admit(run, number)
   local turn = number and turns.open(run, number) or turns.create(run, run.lane.turn + 1)
   run.turn_number = turn.number
-  return verdict.refusal(run)
-    or reply_without_attempt(run, turn)
-    or reply_without_room(run, turn)
-    or begin_attempt(run, turn)
+  if run.verdict or run.lane.stopped then return require('rules.verdict').refusal(run) end
+  if #turn.attempts > 0 then
+    local refusal, resent = require('turns.readmission').review(run, turn)
+    if refusal or resent then return refusal or admitted(turn, resent) end
+  end
+  return refuse_without_room(run, turn) or admitted(turn, begin_attempt(run, turn))
 end
 
 return { admit = admit }

@@ -1,7 +1,5 @@
 -- Ends a turn. The first attempt to do so wins, and a later one is only charged.
-local replies = require('turns.replies')
 local reports = require('turns.reports')
-local verdict = require('rules.verdict')
 
 local function win(run, report)
   local turn, checkpoint = report.turn, run.request.checkpoint
@@ -17,16 +15,16 @@ end
 local function claim(run, report)
   local is_open = not report.turn.winner
   if is_open then report.is_resend = false end -- a later call of its attempt may have overtaken it
-  if is_open and not verdict.is_over(run) then win(run, report) end
+  if is_open and not (run.verdict or run.lane.stopped) then win(run, report) end
   reports.judge(run, report)
-  return is_open and not verdict.is_over(run)
+  return is_open and not (run.verdict or run.lane.stopped)
 end
 
 -- Ends the attempt's hold. Returns the refusal, if the run or the lane is over, or another attempt has won.
 local function settle(run, report)
   local stopped = reports.settle(run, report, 0)
   if stopped then return stopped end
-  if report.turn.winner ~= report.attempt.number then return replies.done(run, report.turn) end
+  if report.turn.winner ~= report.attempt.number then return require('turns.refusals').done(run, report.turn) end
 end
 
 return { claim = claim, settle = settle }

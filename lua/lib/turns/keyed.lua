@@ -1,5 +1,4 @@
 -- Charges with the same key count once in a run, whoever reports them.
-local BUDGETS = require('records.budgets')
 local recent = require('records.recent')
 local states = require('records.state')
 local totals = require('records.totals')
@@ -7,7 +6,6 @@ local totals = require('records.totals')
 -- Adds the request's keyed charges to the run, and to the sums in `charged`. Notes in `run.duplicates` those whose
 -- key another charge has taken, so that their caller does not count them either.
 local function charge(run, charged)
-  run.budgets = BUDGETS
   for _, item in ipairs(run.request.keyed) do
     local owner = recent.recall('key', item.key)
     if not owner then

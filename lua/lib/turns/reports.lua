@@ -7,7 +7,6 @@ local keys = require('runtime.keys')
 local states = require('records.state')
 local totals = require('records.totals')
 local turns = require('records.turns')
-local verdict = require('rules.verdict')
 local weights = require('records.weights')
 local writes = require('runtime.writes')
 
@@ -68,9 +67,9 @@ local function judge(run, report)
   end
 end
 
-local function save(run, report)
+local function save(run, report, is_refused)
   local spent = report.spent
-  if not verdict.is_over(run) and run.request.serial > spent.answered then spent.answered = run.request.serial end
+  if not is_refused and run.request.serial > spent.answered then spent.answered = run.request.serial end
   report.turn.changed = true
   if report.copy then
     writes.changes(keys.turns)[report.copy] = totals.encode(spent)
@@ -84,8 +83,9 @@ end
 local function settle(run, report, hold_ms)
   if report.is_resend then return nil end
   if report.turn.notes.reserved then require('turns.holds').draw(run, report, hold_ms) end
-  if not run.verdict or next(report.charged) then save(run, report) end
-  return verdict.refusal(run)
+  local is_over = run.verdict or run.lane.stopped
+  if not run.verdict or next(report.charged) then save(run, report, is_over) end
+  if is_over then return require('rules.verdict').refusal(run) end
 end
 
 -- Gives the budget warnings that are due. A resend changes nothing, so it gives none.

@@ -99,6 +99,16 @@ local function ask_for_room(run, reserve, hold_ms, may_assume)
   return ask(run, { reserve = reserve, hold = hold_ms and hold_of(run, reserve, run.now + hold_ms) }, may_assume)
 end
 
+-- Returns the refusal, if a shared budget has no room for a new attempt.
+local function refuse_without_share(run, turn)
+  local answer = ask_for_room(run, run.request.reserve, run.request.hold_ms, true)
+  -- The end of a `next` stands, so that the counters have its spending when they answer.
+  if run.question and not require('turns.trust').extend(run, turn) then return { status = 'needs_answer' } end
+  return answer.spent and require('turns.waiting').begin(run, answer.spent)
+    or answer.wait_ms and require('turns.refusals').busy(turn, answer.wait_ms)
+end
+
 return {
   charge = charge, move_hold = move_hold, ask = ask, ask_for_room = ask_for_room, record_warnings = record_warnings,
+  refuse_without_share = refuse_without_share,
 }

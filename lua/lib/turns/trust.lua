@@ -8,7 +8,7 @@ local writes = require('runtime.writes')
 
 local function would_warn(run)
   local warn_at = run.state.warn_at
-  for _, budget in ipairs(warn_at and run.budgets or {}) do
+  for _, budget in ipairs(warn_at and budgets.at_stake(run) or {}) do
     local used, limit = budgets.gauge(run, budget)
     if budget.reason == 'turns' then used = used + 1 end
     if limit and used / limit >= warn_at and not warned.has(run, budget.reason) then return true end

@@ -1,13 +1,5 @@
--- What an attempt is told of its turn.
+-- What an attempt is told of a turn that is not, or is no longer, its own.
 local turns = require('records.turns')
-
-local function admitted(turn, attempt)
-  local notes = turn.notes
-  return {
-    status = 'turn', number = turn.number, attempt = attempt.number,
-    last = notes.last, advice = notes.advice, checkpoint = notes.resumes_from,
-  }
-end
 
 local function done(run, turn)
   local notes = turn.notes
@@ -22,4 +14,4 @@ local function busy(turn, retry_after_ms)
   return { status = 'busy', number = turn.number, retry_after_ms = retry_after_ms }
 end
 
-return { admitted = admitted, done = done, busy = busy }
+return { done = done, busy = busy }
