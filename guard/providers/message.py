@@ -99,9 +99,10 @@ def error_if(has_failed: object) -> str | None:
 
 
 def named(call: object, key: str = "name") -> str:
-    if not (name := text(call, key)):
+    """Return a call's tool. A model may leave the name empty, but no format leaves it out."""
+    if not has(call, key):
         raise ValueError(f"a call has no {key!r}")
-    return name
+    return text(call, key)
 
 
 def listed(whole: object, key: str) -> Sequence[object]:

@@ -108,22 +108,29 @@ def read_message(item: object) -> Message:
     return Message("other")
 
 
+def tool_and_arguments(call: object) -> tuple[str, object]:
+    """A built-in tool is named by the type of its item."""
+    name = text(call, "name") or text(call, "type")
+    return ".".join(filter(None, [text(call, "namespace"), name])), _first(call, _ARGUMENTS)
+
+
 def _call(item: object, kind: str) -> Message:
-    name = named(item) if kind in _NAMED_CALLS else text(item, "name") or kind
-    tool = ".".join(filter(None, [text(item, "namespace"), name]))
+    if kind in _NAMED_CALLS:
+        named(item)
+    tool, arguments = tool_and_arguments(item)
     id, by_server = text(item, "call_id"), _is_by_server(item, kind)
     results = []
     if by_server and not id and not has(item, "execution"):  # it holds its own outcome
         id = text(item, "id")
-        results.append(Result(id, _first(item, _OUTPUTS), _error(item), tool))
-    call = Call(id, tool, _first(item, _ARGUMENTS), by_server)
+        results.append(Result(id, _first(item, _OUTPUTS), error_code(item), tool))
+    call = Call(id, tool, arguments, by_server)
     return Message("model", calls=[call], results=results, joins_last=True, joins_next=True)
 
 
 def _output(item: object, kind: str) -> Message:
     id = text(item, "call_id") or (text(item, "id") if kind == "local_shell_call_output" else "")
     tool = text(item, "name") or ("tool_search_call" if kind == "tool_search_output" else "")
-    result = Result(id, flattened(_first(item, _OUTPUTS)), _error(item), tool)
+    result = Result(id, flattened(_first(item, _OUTPUTS)), error_code(item), tool)
     if text(item, "execution") == "server" or kind == "program_output":
         return Message("model", results=[result], joins_last=True, joins_next=True)
     return Message("tool", results=[result])
@@ -139,7 +146,7 @@ def _first(item: object, names: Sequence[str]) -> object:
     return next((value for name in names if (value := field(item, name)) is not None), None)
 
 
-def _error(item: object) -> str | None:
+def error_code(item: object) -> str | None:
     outcomes = (field(command, "outcome") for command in items(item, "output"))  # of a shell
     has_failed = any(field(it, "exit_code") or text(it, "type") == "timeout" for it in outcomes)
     return error_if(has_failed or bool(field(item, "error")) or text(item, "status") == "failed")

@@ -25,6 +25,7 @@ _UNITS = (
     "output_video_tokens",
     "web_searches",
 )
+_RESULTS = ("tool-return", "builtin-tool-return", "retry-prompt")
 _ERROR_CODES = {
     "validation_error": "invalid_arguments",
     "unknown_tool": "unknown_tool",
@@ -106,16 +107,15 @@ def read_message(message: object) -> Message:
     words, calls, results = [], [], []
     is_prompt = False
     for part in listed(message, "parts"):
-        kind, id, tool = text(part, "part_kind"), text(part, "tool_call_id"), text(part, "tool_name")
+        kind, id = text(part, "part_kind"), text(part, "tool_call_id")
         if kind in ("text", "user-prompt"):
             words.append(prose(field(part, "content")))
             is_prompt = True
         elif kind in ("tool-call", "builtin-tool-call"):
             calls.append(Call(id, named(part, "tool_name"), field(part, "args"), kind != "tool-call"))
-        elif kind in ("tool-return", "builtin-tool-return") or (kind == "retry-prompt" and tool):
-            if text(part, "outcome") != "skipped":  # that call never ran
-                results.append(Result(id, field(part, "content"), _error_code(part), tool))
-        elif not kind or kind.endswith(("-call", "-return")):
+        elif result := read_result(part):
+            results.append(result)
+        elif kind not in _RESULTS and (not kind or kind.endswith(("-call", "-return"))):
             raise ValueError(f"a part of an unknown kind: {kind!r:.60}")
     if not is_reply(message):
         return Message("user" if is_prompt and not results else "tool", "\n".join(words), calls, results)
@@ -127,6 +127,14 @@ def read_message(message: object) -> Message:
         else None
     )
     return Message("model", "\n".join(words), calls, results, stop, billed=billed)
+
+
+def read_result(part: object) -> Result | None:
+    """Return `None` for a part that answers no call, or one that never ran."""
+    tool = field(part, "tool_name")
+    if text(part, "part_kind") not in _RESULTS or tool is None or text(part, "outcome") == "skipped":
+        return None
+    return Result(text(part, "tool_call_id"), field(part, "content"), _error_code(part), tool)
 
 
 def _error_code(part: object) -> str | None:

@@ -119,3 +119,16 @@ def test_bedrocks_deltas_are_joined():
         {"text": "It has shipped."},
         {"toolUse": {"input": {"id": 1}}},
     ]
+
+
+@both_faces
+def test_an_answer_counts_once_if_its_reader_leaves_at_the_last_event(start, provider):
+    loop = start(Anthropic, streams=True)
+    loop.before()
+    events = loop.chat.stream(loop.wait(loop.call()))
+    while loop.wait(anext(events) if loop.runner else next(events)).type != "message_stop":
+        pass
+    loop.wait(events.aclose() if loop.runner else events.close())
+    assert (loop.guarded.snapshot().tokens, loop.chat.verdict) == (provider.tokens, None)
+    assert loop.wait(loop.chat.after(loop.chat.reply))
+    assert loop.chat.verdict.tokens == provider.tokens

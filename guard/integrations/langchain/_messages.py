@@ -7,7 +7,8 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from guard import ToolResult, is_reminder
 from guard.integrations._core import LANE_STUCK, Admission, Bookmark, HistoryTail, is_lane_stuck
-from guard.providers.langchain import result_content
+from guard.providers.langchain import read_message, result_content
+from guard.providers.message import TOOL_ERROR
 
 STAMP = "turnguard"
 """This key of a message's `response_metadata` is checkpointed with it, and never sent to a provider."""
@@ -80,7 +81,7 @@ def _results(
     for call in reply.tool_calls:
         if outcome := answers.get(call["id"]):
             stamp = outcome.response_metadata.get(STAMP, {})
-            code = "invalid_arguments" if call["id"] in refused else _code(call["name"], outcome)
+            code = "invalid_arguments" if call["id"] in refused else _code(outcome)
             result = result_content(outcome.content)
             if "whole" in stamp:
                 result = result_content(contents.get(outcome.tool_call_id)) or (result, stamp["whole"])
@@ -91,17 +92,14 @@ def _results(
         yield ToolResult(unparsed.get("name") or "", unparsed.get("args"), None, "invalid_arguments")
 
 
-def _code(tool: str, outcome: ToolMessage) -> str | None:
-    """Return a result's error code. Only the wording tells LangChain's refusals from a tool's errors."""
-    if outcome.status != "error":
-        return None
+def _code(outcome: ToolMessage) -> str | None:
+    """Return a result's error code: the reader's, unless the guard knows more of a tool's own error."""
+    code = read_message(outcome).results[0].error
+    if code != TOOL_ERROR:
+        return code
     if is_lane_stuck(outcome.content):
         return LANE_STUCK
-    if outcome.text.startswith(f"Error: {tool} is not a valid tool"):
-        return "unknown_tool"
-    if outcome.text.startswith(f"Error invoking tool '{tool}' with kwargs"):
-        return "invalid_arguments"
-    return str(outcome.response_metadata.get(STAMP, {}).get("code", "tool_error"))
+    return str(outcome.response_metadata.get(STAMP, {}).get("code", code))
 
 
 def has_answer(messages: Sequence[BaseMessage]) -> bool:

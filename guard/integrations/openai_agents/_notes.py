@@ -19,6 +19,7 @@ from guard.integrations._core import (
     is_lane_stuck,
     make_mark,
 )
+from guard.providers.openai_responses import error_code, tool_and_arguments, user_message
 
 # A `RunState` has no field for extensions. Its tool-use table is saved whole, and unknown keys are ignored.
 STATE_KEY = "turnguard:memo"
@@ -69,7 +70,7 @@ class HistoryNotes(BaseModel):
         return state
 
     def note_response(self, items: Sequence[Any]) -> None:
-        self.calls = {item["call_id"]: _call(item) for item in items if _is_call(item)}
+        self.calls = {item["call_id"]: tool_and_arguments(item) for item in items if _is_call(item)}
         self.failures, self.seconds, self._causes = {}, {}, {}
         self.responses += 1
         self.mark = make_mark(self.responses, list(self.calls) or [item.get("id") for item in items])
@@ -110,7 +111,7 @@ class HistoryNotes(BaseModel):
         while start and (_is_output(items[start - 1]) or _is_prompt(items[start - 1])):
             start -= 1
         tail = items[start:]
-        outputs = {item.get("call_id"): item.get("output") for item in tail if _is_output(item)}
+        outputs = {item.get("call_id"): item for item in tail if _is_output(item)}
         if outputs and self.mark is None:
             self._adopt_response(items, start)
         results = [self._result(call_id, outputs[call_id]) for call_id in self.calls if call_id in outputs]
@@ -126,9 +127,9 @@ class HistoryNotes(BaseModel):
         self.responses = end
         self.note_response(items[start:end])
 
-    def _result(self, call_id: str, output: Any) -> ToolResult:
+    def _result(self, call_id: str, item: Any) -> ToolResult:
         tool, arguments = self.calls[call_id]
-        code = None
+        output, code = item.get("output"), error_code(item)
         if is_lane_stuck(output):
             code = LANE_STUCK
         elif call_id in self.failures:
@@ -145,13 +146,13 @@ class HistoryNotes(BaseModel):
             return []
         before = self.reminders.get(len(items))
         self.reminders[len(items)] = _call_before(items, len(items)), reminder
-        return [] if before == self.reminders[len(items)] else [_message(reminder)]
+        return [] if before == self.reminders[len(items)] else [user_message(reminder)]
 
     def with_reminders(self, items: Sequence[Any]) -> list[Any]:
         """Return the history with each reminder so far, unless it was rewritten where that one stood."""
         sent = list(items)
         for position, (_, text) in reversed(self._reminders_in_place(items).items()):
-            sent.insert(position, _message(text))
+            sent.insert(position, user_message(text))
         return sent
 
     def _reminders_in_place(self, items: Sequence[Any]) -> dict[int, tuple[str | None, str]]:
@@ -160,16 +161,6 @@ class HistoryNotes(BaseModel):
             for position, kept in sorted(self.reminders.items())
             if position <= len(items) and _call_before(items, position) == kept[0]
         }
-
-
-def _message(text: str) -> dict[str, str]:
-    return {"role": "user", "content": text}
-
-
-def _call(item: Any) -> tuple[str, Any]:
-    name = ".".join(filter(None, [item.get("namespace"), item.get("name")])) or item["type"]
-    keys = "arguments", "input", "action", "actions", "operation"
-    return name, next((item[key] for key in keys if item.get(key) is not None), None)
 
 
 def _call_before(items: Sequence[Any], position: int) -> str | None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Any, NotRequired, TypedDict
 
-from pydantic_ai.messages import ModelMessage, ModelRequestPart, ModelResponse, ToolReturnPart, UserPromptPart
+from pydantic_ai.messages import ModelMessage, ModelRequestPart, ModelResponse, UserPromptPart
 
 from guard import ToolResult, is_reminder
 from guard.integrations._core import (
@@ -18,15 +18,10 @@ from guard.integrations._core import (
     failure_code,
     is_lane_stuck,
 )
+from guard.providers.message import TOOL_ERROR
+from guard.providers.pydantic_ai import read_message, read_result
 
 _KEY = "turnguard"
-_CODES = {
-    "validation_error": "invalid_arguments",
-    "unknown_tool": "unknown_tool",
-    "unavailable_tool": "unknown_tool",
-    "denied": "denied",
-    "interrupted": "interrupted",
-}
 
 
 class CallNote(TypedDict, total=False):
@@ -93,22 +88,17 @@ def read_history(messages: Sequence[ModelMessage], note: Note | None) -> History
     if note is None:
         return HistoryTail()
     response, parts = tail(messages)
-    arguments = {call.tool_call_id: call.args for call in response.tool_calls} if response else {}
+    arguments = {call.id: call.arguments for call in read_message(response).calls} if response else {}
     said = deque(prompts(parts))
     results = [paused_work(response)] if response and response.state == "suspended" else []
-    for part in parts:
-        if isinstance(part, ToolReturnPart) and part.outcome != "skipped":
-            call_id = part.tool_call_id
-            result = (part.content, said.popleft()) if said and call_id in note["attached"] else part.content
-            call = note.get("calls", {}).get(call_id, {})
-            if "enqueued" in call:
-                result = result, call["enqueued"]
-            error = _CODES.get(part.retry.cause if part.retry else part.outcome)
-            if part.outcome != "success" or call_id in note["raised"]:
-                error = LANE_STUCK if is_lane_stuck(part.content) else error or call.get("code", "tool_error")
-            results.append(
-                ToolResult(part.tool_name, arguments.get(call_id), result, error, seconds=call.get("seconds"))
-            )
+    for call_id, content, error, tool, _ in filter(None, map(read_result, parts)):
+        result = (content, said.popleft()) if said and call_id in note["attached"] else content
+        call = note.get("calls", {}).get(call_id, {})
+        if "enqueued" in call:
+            result = result, call["enqueued"]
+        if error == TOOL_ERROR or (not error and call_id in note["raised"]):
+            error = LANE_STUCK if is_lane_stuck(content) else call.get("code", TOOL_ERROR)
+        results.append(ToolResult(tool, arguments.get(call_id), result, error, seconds=call.get("seconds")))
     return HistoryTail(results, bool(said) and len(prompts(parts)) > note.get("added", 0), note.get("mark"))
 
 
