@@ -15,6 +15,8 @@ from guard import (
     AsyncConversation,
     BudgetSpent,
     Conversation,
+    Guard,
+    GuardUnavailable,
     Policy,
     RunStopped,
     SharedBudget,
@@ -28,6 +30,7 @@ from guard.integrations.celery import End, Finish, Pause
 from tests.conversation.loops import LOOPS, Anthropic, Bedrock, Chat, Gemini, LangChain, Responses
 from tests.conversation.test_formats import CUT_OFF, both_faces, order
 from tests.support.provider import Reply
+from tests.support.proxy import Proxy
 
 
 def stall(request):
@@ -209,6 +212,27 @@ def test_it_goes_on_once_a_shared_budget_has_room(start, provider, reserve):
     loop.guard.budget("all/total").set(max_tokens=10**6)
     assert stopped(loop.step) == ("stuck/no_progress", 10)
     assert (len(provider.requests), loop.guarded.snapshot().provider_retries) == (10, 0)
+
+
+def test_either_call_may_be_repeated_after_a_lost_reply(start, provider, server):
+    provider.play = stall
+    loop, is_losing = start(), False
+
+    def twice(call, argument):
+        nonlocal is_losing
+        is_losing = True
+        with pytest.raises(GuardUnavailable):
+            call(argument)
+        is_losing = False
+        return call(argument)
+
+    with Proxy(server.port, lambda: is_losing) as proxy, Guard.from_url(proxy.url, timeout=0.3) as guard:
+        loop.start(guard.run("r")).step()
+        twice(loop.chat.before, loop.messages)
+        provider.play = lambda request: Reply()
+        assert twice(loop.chat.after, loop.call())
+    run = loop.guarded.snapshot()
+    assert (str(run.verdict), run.turns, run.tokens, run.provider_retries) == ("completed", 2, 2100, 0)
 
 
 def test_the_time_since_a_reply_is_divided_among_its_calls(start, provider, monkeypatch):

@@ -192,6 +192,9 @@ def test_calls_that_are_not_understood_are_refused(message, cause):
 
 
 def test_a_call_with_an_empty_name_is_still_a_call():
-    history = [pai.ModelResponse([pai.ToolCallPart("", A, "a")]), pai.ModelRequest([pai.ToolReturnPart("", "no", "a")])]
+    history = [
+        pai.ModelResponse([pai.ToolCallPart("", A, "a")]),
+        pai.ModelRequest([pai.ToolReturnPart("", "no", "a")]),
+    ]
     [exchange] = exchanges(history)
     assert [(it.call.tool, it.result.content) for it in exchange.pairs] == [("", "no")]

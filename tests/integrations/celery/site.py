@@ -16,7 +16,7 @@ from celery.exceptions import Ignore
 from kombu.exceptions import OperationalError
 from pydantic import BaseModel
 
-from guard import BudgetSpent, Guard, ToolResult, TurnBusy, Usage
+from guard import BudgetSpent, Conversation, Guard, ToolResult, TurnBusy, Usage
 from guard.integrations.celery import End, Finish, GuardedTask, Pause, TurnTask
 from tests.support.servers import wait_until
 
@@ -50,6 +50,7 @@ class Site:
         }
         self.plain = self.app.task(body, name="plain", shared=False, **options)
         self.long_leased = self.app.task(body, name="long_leased", shared=False, **{**options, "lease": 600})
+        self.chatting = self.app.task(chatting, name="chatting", shared=False, **options)
         self.limited = self.app.task(body, name="limited", shared=False, time_limit=1, **options)
         self.reserving = self.app.task(body, name="reserving", shared=False, reserve=USAGE, **options)
         self.retrying = self.app.task(body, name="retrying", ignore_result=False, **options, **retrying)
@@ -227,3 +228,16 @@ def scheduling(task, run_id):
         return ordinary(task, run_id)
     except BudgetSpent:
         raise task.retry(eta=task.app.now() + timedelta(seconds=0.1)) from None
+
+
+def chatting(task, turn, calls):
+    """A model that makes the same call so many times, and then answers. Each checkpoint names a history."""
+    notes, chat = task.site.notes, Conversation(turn)
+    messages = json.loads(notes.get(turn.checkpoint)) if turn.checkpoint else ["Go."]
+    chat.before(messages)
+    call = {"type": "function_call", "call_id": "a", "name": "read", "arguments": "{}"}
+    reply = {"output": [call] * (turn.number <= calls), "usage": {"input_tokens": 9, "output_tokens": 1}}
+    if not chat.after(reply):
+        messages += [call, {"type": "function_call_output", "call_id": "a", "output": "the same"}]
+    notes.set(key := f"history:{turn.run_id}:{turn.number}", json.dumps(messages))
+    return chat.ending(messages, checkpoint=key)

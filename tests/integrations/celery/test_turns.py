@@ -227,3 +227,10 @@ def test_a_bad_annotation_is_refused_by_name(option):
 def test_a_good_annotation_takes_full_effect():
     task = annotated(lease=8, postpone_for=(KeyError,))
     assert (task.renewer._interval, set(task.passing_errors)) == (2, {GuardUnavailable, TurnBusy, KeyError})
+
+
+@pytest.mark.parametrize(("calls", "outcome", "turns"), [(3, "completed", 4), (99, "stuck", 9)])
+def test_a_conversation_gives_a_body_its_ending(site, calls, outcome, turns):
+    verdict = site.chatting.start(site.run(), calls).wait(timeout=20)
+    assert (verdict.outcome, verdict.turns, verdict.tokens) == (outcome, turns, 10 * turns)
+    assert "[turnguard]" in site.notes.get(verdict.checkpoint)

@@ -352,6 +352,20 @@ def test_the_sdks_shell_tool_is_timed_call_by_call(guard, reported):
     assert reported[0].seconds < reported[1].seconds >= 0.3
 
 
+def test_a_shell_command_fails_by_its_exit_code(guard, reported):
+    def execute(request):
+        outcome = agents.ShellCallOutcome(type="exit", exit_code=2)
+        return agents.ShellResult([agents.ShellCommandOutput(stderr="no such file", outcome=outcome)])
+
+    call = ResponseFunctionShellToolCall(
+        id="a", call_id="a", type="shell_call", status="completed", action={"commands": ["cat a"]}
+    )
+    model = ScriptedModel([ModelStep([call]), ModelStep([assistant_message("Done.")])])
+    agent = agents.Agent("worker", model=model, tools=[agents.ShellTool(executor=execute)])
+    GuardedRunner(guard).run_sync(agent, "Go.")
+    assert reported[0].code == "tool_error"
+
+
 @pytest.mark.parametrize("is_a_persons", [False, True])
 def test_a_queued_message_steers_only_from_outside_the_agent(guard, is_a_persons):
     queue = agents.RunInputQueue()
