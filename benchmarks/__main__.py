@@ -25,7 +25,7 @@ def main(wanted: list[str]) -> None:
                 shared.against_a_peer(url), shared.one_hot_counter(url, directory / "shards")
             ),
             "pricing": lambda: turn.pricing(url),
-            "celery": lambda: import_module("benchmarks.celery_turn").chains(directory / "celery"),
+            "celery": lambda: import_module("benchmarks.celery_turn").measures(directory / "celery"),
             "fingerprints": fingerprints.sizes,
             "calls": lambda: wide.calls(url, directory / "cluster"),
             "frameworks": lambda: import_module("benchmarks.frameworks").histories(url),

@@ -1,13 +1,14 @@
 """A guarded Celery turn against the same task unguarded. This module is also the workers' app."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import redis
 from celery import Celery
 
-from benchmarks.timing import Rows, Times, endless
+from benchmarks.timing import Rows, Times, endless, repeated
 from guard import Guard, Turn
 from guard.integrations.celery import End, Finish, TurnTask
 from tests.support.fleet import Fleet
@@ -32,6 +33,25 @@ def unguarded(number: int, last: int) -> None:
         unguarded.delay(number + 1, last)
     else:
         client.rpush("done", "")
+
+
+def measures(directory: Path) -> Rows:
+    yield from chains(directory)
+    yield from starts()
+
+
+def starts() -> Rows:
+    """No worker runs, and the messages go to a queue of their own."""
+    task: Any = app.task(base=TurnTask, guard=guard, name="unheard", queue="unheard")(guarded.run)
+    runs = {lanes: guard.start(f"{lanes} lanes") for lanes in (10, 5000)}
+    for lanes, run in runs.items():
+        for lane in range(lanes):
+            task.start(run, 1, lane=str(lane))
+    works = {str(lanes): repeated(partial(task.start, run, 1, lane="5")) for lanes, run in runs.items()}
+    times = Times(works, 50, rounds=15)
+    for run in runs.values():
+        run.stop()
+    yield "task.start with 5,000 lanes, against 10", f"{times.ratio('5000', '10'):.2f}x"
 
 
 def chains(directory: Path) -> Rows:

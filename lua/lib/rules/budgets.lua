@@ -54,13 +54,13 @@ local function require_price(run, charged)
   end
 end
 
--- Whether the turn that is beginning is the last that the budgets allow. It is also if what is left would not pay
--- for two like the lane's previous one, so that there is time to ask for an answer.
-local function is_last_turn(run, previous)
+-- Returns the budget that makes the turn that is beginning the last, if any does. One also does if what is left would
+-- not pay for two turns like the lane's previous one, so that there is time to ask for an answer.
+local function running_out(run, previous)
   for _, budget in ipairs(at_stake(run)) do
     local used, limit = gauge(run, budget)
     local needed = budget.reason == 'turns' and 1 or 2 * (previous and previous[budget.reason] or 0)
-    if limit and needed > 0 and limit - used < needed then return run.state.shadow ~= 1 end
+    if limit and needed > 0 and limit - used < needed then return run.state.shadow ~= 1 and budget.reason end
   end
 end
 
@@ -75,5 +75,5 @@ end
 
 return {
   gauge = gauge, at_stake = at_stake, enforce = enforce, require_room = require_room, require_price = require_price,
-  is_last_turn = is_last_turn, warn = warn,
+  running_out = running_out, warn = warn,
 }

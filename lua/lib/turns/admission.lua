@@ -29,12 +29,13 @@ local function count_turn(run, turn)
   if lane.warnings then turn.notes.warnings_seen = lane.warnings_fired end
 end
 
--- A last turn keeps what the previous one spent, so that its later attempts are told the same.
+-- A turn that is last by its spending keeps what the previous one spent, so that later attempts are told the same.
 local function note_if_last(run, turn, attempt)
   local notes, previous = turn.notes, turn.notes.previous
   if attempt.number == 1 then previous, run.lane.spent = run.lane.spent, nil end
-  local is_last = budgets.is_last_turn(run, previous)
-  if is_last or notes.last then notes.last, notes.previous = is_last or nil, previous end
+  local reason = budgets.running_out(run, previous)
+  if reason or notes.last then notes.last = reason and true or nil end
+  if reason and reason ~= 'turns' then notes.previous = previous end
 end
 
 local function begin_attempt(run, turn)
