@@ -4,13 +4,14 @@ The SDK has no hook for that, nor one that hears of every tool's failure, so som
 wrapped. Outside a guarded invocation, the wrappers change nothing.
 """
 
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakValueDictionary
 
 import agents
 from agents.mcp._compat import result_is_error
 from agents.mcp.util import MCPUtil
-from agents.run_internal import model_retry, run_loop, turn_preparation
+from agents.run_internal import model_retry, run_loop, tool_execution, turn_preparation
 from agents.tool_context import ToolContext
 
 from guard import Usage
@@ -20,9 +21,11 @@ from guard.integrations.openai_agents._model import metered
 
 _sdk_record_model_usage, _sdk_add = model_retry.record_model_usage, agents.Usage.add
 _sdk_word_failure = agents.tool.maybe_invoke_function_tool_failure_error_function
+_sdk_invoke_tool = agents.tool._invoke_function_tool_with_metadata
 _sdk_add_input = agents.RunInputQueue.add_input
 _sdk_read_mcp_result = MCPUtil._extract_custom_data
 
+_running_call = ContextVar("turnguard_running_call", default="")
 _charged: WeakValueDictionary[int, agents.Usage] = WeakValueDictionary()
 """This holds, by identity, the SDK's figures for each charged reply and the running totals of them."""
 
@@ -31,6 +34,8 @@ def install() -> None:
     vars(run_loop).update(get_model=_get_model, record_model_usage=_record_model_usage)
     vars(model_retry).update(record_model_usage=_record_model_usage)
     vars(agents.tool).update(maybe_invoke_function_tool_failure_error_function=_word_failure)
+    vars(agents.tool).update(ToolTimeoutError=_timeout_error)
+    vars(tool_execution).update(_invoke_function_tool_with_metadata=_invoke_tool)
     MCPUtil._extract_custom_data = staticmethod(_read_mcp_result)  # type: ignore[method-assign]
     agents.RunInputQueue.add_input = _add_input  # type: ignore[method-assign]
     agents.Usage.add = _add  # type: ignore[method-assign]
@@ -55,6 +60,18 @@ async def _word_failure(*, error: BaseException, context: Any, **named: Any) -> 
         account.notes.note_failure(context.tool_call_id, error)
     text = await _sdk_word_failure(error=error, context=context, **named)
     return (account and account.stuck_sub_agent(error)) or text
+
+
+async def _invoke_tool(*, context: ToolContext[Any], **named: Any) -> Any:
+    with _running_call.set(context.tool_call_id):
+        return await _sdk_invoke_tool(context=context, **named)
+
+
+def _timeout_error(**named: Any) -> agents.ToolTimeoutError:
+    """Note a tool's timeout, which the SDK gives to the model as an ordinary result."""
+    if account := current_account.get():
+        account.notes.note_failure(_running_call.get(), code="timeout")
+    return agents.ToolTimeoutError(**named)
 
 
 async def _read_mcp_result(*, result: Any, context: Any, **named: Any) -> dict[str, Any] | None:

@@ -31,7 +31,7 @@ from openai.types.responses import ResponseFunctionShellToolCall
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.mcp import MCPToolset
 
-from guard import Policy, RunStopped, ToolResult
+from guard import Guard, Policy, RunStopped, ToolResult
 from guard._client import turn as turns
 from guard._evidence.digests import Rules
 from guard.integrations._core import failure_code
@@ -332,6 +332,27 @@ def test_a_tools_own_failure_error_function_is_a_failure(guard, reported, paths,
         == ending
     )
     assert [each.code for each in reported] == ["tool_error"] * 3
+
+
+@pytest.mark.parametrize("wording", [None, lambda context, error: "Sorry."])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_tools_timeout_is_a_failure_however_it_is_worded(server, reported, wording, stream):
+    @agents.function_tool(timeout=0.2, timeout_error_function=wording)
+    async def fetch(path: str):
+        if path == "slow":
+            await asyncio.Event().wait()
+
+    async def run(runner):
+        replies = (Reply([call("fetch", path)]) for path in ("quick", "slow", "slow", "slow"))
+        worker = agents.Agent("worker", model=on_openai_agents.Model(playing(*replies)), tools=[fetch])
+        if not stream:
+            return await runner.run(worker, "Go.")
+        return [event async for event in runner.run_streamed(worker, "Go.").stream_events()]
+
+    with Guard.from_url(server.url) as guard:
+        verdict = stopped(asyncio.run, run(GuardedRunner(guard)))
+    assert str(verdict) == "stuck/repeated_root_cause"
+    assert [each.code for each in reported] == [None, *["timeout"] * 3]
 
 
 def test_the_sdks_shell_tool_is_timed_call_by_call(guard, reported):
