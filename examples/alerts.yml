@@ -1,4 +1,4 @@
-# Prometheus rules for the counters of guard.integrations.prometheus. docs/runbook.md has each symptom.
+# Prometheus rules for the counters of guard.integrations.prometheus. docs/guides/on-call.md has each symptom.
 groups:
   - name: turnguard
     rules:

@@ -1,4 +1,4 @@
-"""The names of a run's keys. docs/keys.md explains what they hold."""
+"""The names of a run's keys. docs/reference/keys.md explains what they hold."""
 
 import re
 from urllib.parse import quote, unquote

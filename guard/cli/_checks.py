@@ -14,7 +14,7 @@ from guard.cli._words import plural
 
 OLDEST_VERSION = (6, 2)
 SLOW_MS = 5
-RECIPE = "Grant the commands under 'A least-privilege user' in docs/deployment.md."
+RECIPE = "Grant the commands under 'A least-privilege user' in docs/guides/deployment.md."
 
 
 @dataclass(frozen=True)

@@ -32,5 +32,5 @@ def test_links_lead_somewhere():
 
 
 def test_every_policy_field_is_documented():
-    page = (ROOT / "docs/policy.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/policy.md").read_text(encoding="utf-8")
     assert [name for name in (*Policy.model_fields, *ToolRule.model_fields) if f"`{name}`" not in page] == []

@@ -7,7 +7,7 @@ from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump, keys_without_ttl, wait_until
 from tests.support.turns import failure, fresh
 
-[RECIPE] = map(str.split, blocks(ROOT / "docs/deployment.md", "redis"))
+[RECIPE] = map(str.split, blocks(ROOT / "docs/guides/deployment.md", "redis"))
 
 
 def as_user(deployment, *changes):

@@ -15,6 +15,6 @@ def processes(count):
 
 
 def show(request, **figures):
-    """Print the figures of a full-size run, for docs/guarantees.md."""
+    """Print the figures of a full-size run, for docs/reference/guarantees.md."""
     if IS_FULL:
         print(f"\n{request.node.name}:", ", ".join(f"{name} {value:,}" for name, value in figures.items()))

@@ -1,4 +1,4 @@
-"""docs/keys.md, held against what the scripts write."""
+"""docs/reference/keys.md, held against what the scripts write."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from tests.support.docs import ROOT, blocks
 from tests.support.servers import dump
 from tests.support.turns import failure, fresh, play, read, stopped
 
-PAGE = ROOT / "docs/keys.md"
+PAGE = ROOT / "docs/reference/keys.md"
 
 
 def documented(heading):

@@ -17,7 +17,7 @@ With `stream`, every model call is streamed. An `Agent` has two blocking methods
 `Result.thread` is picklable, and is all that a new `Agent` in another process needs to go on.
 
 A driver may have `GAPS`, the names of the suite's tests that no hook of its framework allows, each with the
-APIs concerned. They must fail, and docs/frameworks.md lists them.
+APIs concerned. They must fail, and docs/reference/frameworks.md lists them.
 """
 
 from typing import Any, NamedTuple
