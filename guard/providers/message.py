@@ -138,7 +138,7 @@ def flattened(content: object) -> object:
 def with_text(content: object, words: str) -> object:
     """Return a copy of a string or of a list of typed blocks, with more text at its end."""
     if isinstance(content, str):
-        return f"{content}\n\n{words}"
+        return f"{content}\n{words}"  # as `flattened` joins blocks, so that one cut undoes either
     return [*blocks_of(content), {"type": "text", "text": words}]
 
 

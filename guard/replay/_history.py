@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from guard import ToolResult, Usage, is_reminder
 from guard.providers import read_message
-from guard.providers.message import Message
+from guard.providers.message import Message, prose
 from guard.providers.transcript import Exchange, Pair, Transcript
 from guard.replay._recorded import RecordedTurn, mark_answers
 from guard.replay._unread import not_a_run, other_format, sign_of_calls
@@ -65,7 +65,20 @@ def _tool_result(pair: Pair) -> ToolResult:
     call, result = pair.call, pair.result
     if result is None:
         return ToolResult(call.tool, call.arguments, None)
-    return ToolResult(call.tool, call.arguments, result.content, result.error, seconds=result.seconds)
+    content = _without_reminder(result.content)
+    return ToolResult(call.tool, call.arguments, content, result.error, seconds=result.seconds)
+
+
+def _without_reminder(content: object) -> object:
+    """Returns what the tool gave. Some providers take the guard's reminder only at the end of a result."""
+    if isinstance(content, list):
+        return content[:-1] if is_reminder(prose(content[-1:])) else content
+    if not isinstance(content, str):
+        return content
+    start = content.rfind("\n[") + 1  # only a reminder's heading starts so
+    ending = content[start:]
+    is_added = is_reminder(ending) and ending.count("\n") == ending.count("\n- ")
+    return content[:start].removesuffix("\n") if is_added else content
 
 
 def _usage(exchange: Exchange) -> Usage:
