@@ -1,4 +1,4 @@
-"""The project, installed away from its checkout, runs the README's example."""
+"""The project, installed away from its checkout, runs an example that needs no SDK."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.docs import ROOT, blocks
+from tests.support.docs import ROOT, program, shown_output
 
 
 def run(*command, **options):
@@ -36,18 +36,15 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_a_plain_install_runs_the_readme(package, source, tmp_path):
+def test_a_plain_install_guards_and_prices_a_turn(package, source, tmp_path):
     python = tmp_path / "venv/bin/python"
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     run(python, "-m", "pip", "install", "--no-compile", package(source))
     shutil.rmtree(source)
 
-    readme = ROOT / "README.md"
+    page = ROOT / "docs/reference/usage.md"
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    assert (
-        run(python, "-c", blocks(readme, "python")[0], cwd=tmp_path, env=environment)
-        == blocks(readme, "text")[0]
-    )
+    assert run(python, "-c", program(page), cwd=tmp_path, env=environment) == shown_output(page)
     assert "turnguard" in run(tmp_path / "venv/bin/turnguard", "--version", cwd=tmp_path, env=environment)
     [installed] = tmp_path.glob("venv/lib/*/site-packages")
     assert (installed / "guard/py.typed").exists()
