@@ -18,6 +18,11 @@ from guard.providers.sdks import is_raw_response, sdk_retries
 
 type Chat = BaseConversation[Any]
 
+_UNKNOWN_EVENTS = (
+    "this stream's events don't make a reply of OpenAI, Anthropic, Gemini, Bedrock Converse or LangChain; "
+    "give `chat.stream` the SDK's stream itself, and not only its text"
+)
+
 
 async def after(self: Chat, reply: Any) -> bool:
     """Charge the model's reply, and return whether it is an answer, which ends the run.
@@ -132,7 +137,8 @@ async def ending(
 async def _conclude(chat: Chat) -> bool:
     """End the turn if its reply is an answer, and return whether it is."""
     if not chat._read or chat._read.fault:
-        raise ValueError(chat._read.fault if chat._read else _unknown(chat.reply))
+        unknown = _UNKNOWN_EVENTS if chat._was_streamed else _unknown(chat.reply)
+        raise ValueError(chat._read.fault if chat._read else unknown)
     if not chat.is_answer or chat._phase != "replied" or chat._is_adopted:
         return chat.is_answer
     admission = chat._admission

@@ -12,7 +12,7 @@ from guard._loop.admission import Admission, Charge
 from guard._loop.history import HistoryTail, make_mark
 from guard._loop.stops import STOPS
 from guard._models.usage import Usage
-from guard.providers import CHAT_FORMATS, format_of
+from guard.providers import CHAT_FORMATS, format_of, read_bill
 from guard.providers.message import Message
 from guard.providers.transcript import Exchange, last_exchange
 
@@ -93,15 +93,15 @@ def _remind(chat: Chat, messages: Sequence[object], is_sent: bool) -> list[objec
     if not chat._reminder:
         return []
     ending = chat._tail(messages)
-    last = ending[-1] if ending else Message("model")
+    last, exchange = ending[-1] if ending else Message("model"), chat._exchange(ending)
     if reminding.has_reminder(last, chat._reminder):
         return []
     where: dict[str, Any] = {
         "format": _format(chat, messages),
-        "model": chat._usage.model,
+        "model": chat._usage.model or read_bill(exchange.billed).model or chat._model,
         "is_sent": is_sent,
     }
-    added = reminding.place(chat._reminder, messages, last, chat._exchange(ending), **where)
+    added = reminding.place(chat._reminder, messages, last, exchange, **where)
     chat._is_reminder_owed = added is None
     return added or []
 

@@ -99,7 +99,8 @@ class BaseConversation[TurnT: BaseTurn]:
         if self._phase == "new":
             return None
         format, calls = (self._read.format, digested(self._read.open_calls)) if self._read else (None, [])
-        return str(Place(self.turn.token, self._phase, format, calls, self._replied_at, self._usage.tokens))
+        tokens, model = self._usage.tokens, self._usage.model
+        return str(Place(self.turn.token, self._phase, format, calls, self._replied_at, tokens, model))
 
     def _resume(self, place: Place, lane: str | None) -> None:
         token = read_token(place.turn)
@@ -108,7 +109,8 @@ class BaseConversation[TurnT: BaseTurn]:
         turn = self._run._turn_class._copy(self._run._dispatcher, token)
         self._admission = Admission(token.run_id, token.lane, turn, is_restored=True)
         self._phase, self._replied_at = place.phase, place.replied_at
-        self._usage, self._request = Usage(place.context_tokens), Request(earlier_tokens=place.context_tokens)
+        self._usage = Usage(place.context_tokens, model=place.model)
+        self._request = Request(earlier_tokens=place.context_tokens)
         if place.format in CHAT_FORMATS:
             calls = [Call(*call) for call in place.calls]
             self._read = ModelReply(place.format, pieces=[Message("model", calls=calls)])

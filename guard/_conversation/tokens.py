@@ -28,6 +28,8 @@ class Place(NamedTuple):
     """Each open call's id, tool and a digest of its arguments, for a history that lacks the reply."""
     replied_at: float | None
     context_tokens: int
+    model: str | None
+    """The last reply's, which decides where a reminder may go."""
 
     def __str__(self) -> str:
         return _PREFIX + urlsafe_b64encode(to_json(self)).decode().rstrip("=")

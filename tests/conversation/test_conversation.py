@@ -273,6 +273,33 @@ def test_mistral_gets_its_reminder_inside_the_result(start, provider):
     assert str(provider.requests[-1].messages).count(HEADING) == 2
 
 
+@pytest.mark.parametrize(
+    ("kind", "has_token", "model"),
+    [(Chat, True, None), (LangChain, False, None), (Chat, False, "mistral-large")],
+)
+def test_a_new_conversation_knows_mistral_by_its_token_its_history_or_its_option(
+    start, provider, kind, has_token, model
+):
+    provider.play = lambda request: Reply(stall(request).calls, billed=(1050, "0"))
+    loop = start(kind)
+    loop.model = "mistral-large"
+    if kind is LangChain:
+        loop.client.model_name = loop.model
+
+    def step():
+        loop.start(loop.guarded, resume=loop.chat.token if has_token else None, model=model).step()
+
+    assert stopped(step) == ("stuck/no_progress", 10)
+    assert str(provider.requests[-1].messages).count(HEADING) == 2
+
+
+def test_a_stream_of_bare_text_is_refused_with_the_cause(start):
+    loop = start()
+    loop.before()
+    with pytest.raises(ValueError, match="stream itself, and not only its text"):
+        list(loop.chat.stream(["Do", "ne."]))
+
+
 def test_a_gemini_chat_takes_bare_parts(start, provider):
     provider.play = stall
     loop = start(Gemini)
