@@ -12,7 +12,7 @@ from guard._evidence.noise import without_noise
 
 _NOISY_TYPES = re.compile(rb"(?:datetime|time|timedelta|UUID).{16}", re.DOTALL)
 _SLEEP = re.compile(r"sleep\W{1,6}(?:seconds\W{1,3})?[0-9]", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s@]{1,256}@")
+_URL_PASSWORD = re.compile(r"""(://[^\s/:@]{0,256}:)[^\s@]{1,256}@(?:[^\s/"',]{0,256}@)?""")
 
 
 class Gist(NamedTuple):

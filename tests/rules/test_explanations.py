@@ -60,7 +60,7 @@ def test_no_text_reaches_redis_without_a_preview(guard, store):
 
 def test_a_preview_stays_text_keeps_secrets_and_is_in_no_reminder(guard):
     run = start(guard, preview=100, tools={"*": ToolRule(mask=["sk-\\w+"])})
-    call = ToolResult("shell", "curl\n\x1b[2J é https://me:hunter2@example.com sk-123", "", "policy_denied")
+    call = ToolResult("shell", "curl\n\x1b[2J é https://me:hunt@r2@example.com sk-123", "", "policy_denied")
     turn = run.begin().next([call]).next([call])
     assert "curl" not in f"{turn.reminder} {turn.advice}"
     verdict = stopped(guard.turn(turn.token).end, [call])
