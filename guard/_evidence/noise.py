@@ -19,11 +19,12 @@ MOST_PIECES = 5
 
 _DATE = r"(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T\x20]|[0-9]{2}/[A-Z][a-z]{2}/[0-9]{4}:)"
 _CLOCK = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-6][0-9](?:[.,][0-9]{1,9})?)?"
-_ZONE = r"(?:Z|\x20?[-+][0-9]{2}:?[0-9]{2}|\x20?[AaPp][Mm])"
+_ZONE = r"(?:Z|UTC|GMT|\x20?[-+][0-9]{2}:?[0-9]{2}|\x20?[AaPp][Mm])"
 _TIME = rf"""
-    [^A-Za-z0-9_.:] (?=[0-9]++[-/:T])  # not as in file.py:12:34
+    [^A-Za-z0-9_.] (?=[0-9]++[-/:T])
+    (?: (?<!:) | (?=[0-9]{{4}}) )  # after a colon only with its date, so not as in file.py:12:34
     (?P<noise> (?: {_DATE}? {_CLOCK} | [0-9]{{8}}T[0-9]{{6}} ) {_ZONE}? )
-    (?![A-Za-z0-9]|:[0-9A-Fa-f])  # nor as in a MAC address
+    (?![A-Za-z0-9]|:[0-9A-Fa-f]{{1,4}}\b)  # nor as in a MAC address
 """
 
 # A bare "m" may be metres or millions, so it counts only beside another unit.
@@ -62,7 +63,9 @@ _SUFFIXED_FIELD = rf"(?: _ms | _at | Ms (?<=[a-z0-9]..) | At (?<=[a-z0-9]..) ) {
 
 _KINDS = (_TIME, _DURATION, _ID, _PID, _NAMED_FIELD, _SUFFIXED_FIELD)
 _ANY_KIND = "|".join(f"(?:{kind})" for kind in _KINDS)
-_BARE_ID = re.compile(rf"""\s*+["']?(?:{_UUID}|{_HEXADECIMAL})["']?\s*+""")
+_WRAPPER = r'\{"(?:output|result|content)":'  # Gemini takes no bare text as a result
+_BARE_ID = re.compile(rf"""\s*+(?:{_WRAPPER})?["']?(?:{_UUID}|{_HEXADECIMAL})\s*+["']?}}?\s*+""")
+_COLOUR_END = re.compile(r"(\[[0-9;]{1,24})m")
 
 _MARK = "\0"
 _SEAM = "x"  # joins the two edges; being a letter, it spoils any piece that was cut
@@ -73,6 +76,10 @@ def without_noise(text: str) -> str:
     edges = f" {text}" if len(text) <= 2 * EDGE else f" {text[:EDGE]}{_SEAM}{text[-EDGE:]}"
     if "\\" in edges:  # the white space of JSON text
         edges = edges.replace(r"\n", "  ").replace(r"\r", "  ").replace(r"\t", "  ")
+    if (
+        "\x1b" in edges or r"\u001b" in edges
+    ):  # a colour's code ends in a letter, which would hide what follows
+        edges = _COLOUR_END.sub(r"\1;", edges)
     if not _may_match(_ANY_KIND)(edges) or _BARE_ID.fullmatch(edges):
         return text
 

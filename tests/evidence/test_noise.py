@@ -27,6 +27,10 @@ NOISE = [
     "{'durationMs': «41», 'createdAt': «'yesterday'», 'traceID': «'a'», 'total_ms': «3», 'messageId': «5»}",
     r'"{\"updated_at\": «\"2027-01-05T09:00:10Z\"», \"log\": \"up\n«09:00:10» in\t«3s»\"}"',
     "«2027-01-05T09:00:10Z»",
+    "checked:«2027-01-05T09:00:10Z» at «09:00:10UTC»",
+    "«2027-01-05 09:00:10,123»:ERROR:root:refused, «09:00:10»:DEBUG",
+    "\x1b[90m«09:00:10»\x1b[0m built in \x1b[1;32m«340ms»\x1b[0m",
+    r'{"log":"\u001b[2m«9:05:01 PM»\u001b[22m"}',
 ]
 NOT_NOISE = [
     "40% done, 12 of 30, 1767603610, 4111111111111111, 0.1234567890123456, 1.2345678901234567e-05",
@@ -37,6 +41,9 @@ NOT_NOISE = [
     '{"format": "a", "items": 3, "id": 7, "status": 1, "finished_at": null, "duration": {}, "At": 3}',
     "c91a3468b0b34ab9e34a423cdbfc45b091082ee7\n",
     '"d23f0824-128b-4f33-8c5c-7fd0a6a3a450"',
+    '{"output":"d23f0824-128b-4f33-8c5c-7fd0a6a3a450"}',
+    r'{"result":"c91a3468b0b34ab9e34a423cdbfc45b091082ee7\n"}',
+    "app.py:1204:34, fe80::12:34, 10:20:abcd::1",
     "1s 2s 3s 4s 5s 6s",
     "1s 2s 09:00 09:01 pid 1 pid 2",
     "",
