@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextvars import copy_context
 from functools import partial
-from itertools import count
+from itertools import count, product
 from typing import Any
 
 import agents
@@ -17,9 +18,10 @@ from pydantic_ai import messages as parts
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
-from benchmarks.timing import TEXT, Times, new_text, repeated
+from benchmarks.timing import TEXT, Rows, Times, new_text, repeated
 from guard import AsyncGuard, Guard
 from guard.integrations.langchain import GuardMiddleware
+from guard.integrations.langchain._callbacks import guard_callbacks
 from guard.integrations.openai_agents import GuardedRunner
 from guard.integrations.pydantic_ai import GuardCapability
 
@@ -37,7 +39,7 @@ def _paths() -> Iterator[str | None]:
     return (None if number % CALLS == 0 else f"new-{number}" for number in count(1))
 
 
-def _langchain(url: str | None, turns: int, runner: asyncio.Runner) -> Invocation:
+def _langchain(guard: Guard | AsyncGuard | None, turns: int, runner: asyncio.Runner | None) -> Invocation:
     paths = _paths()
 
     def reply(path: str | None) -> AIMessage:
@@ -55,12 +57,16 @@ def _langchain(url: str | None, turns: int, runner: asyncio.Runner) -> Invocatio
         def _generate(self, *_: Any, **__: Any) -> ChatResult:
             return ChatResult(generations=[ChatGeneration(message=reply(next(paths)))])
 
+        async def _agenerate(self, *_: Any, **__: Any) -> ChatResult:
+            return self._generate()
+
     past = [each for n in range(turns) for each in (reply(str(n)), ToolMessage(TEXT, tool_call_id=str(n)))]
-    agent = create_agent(Model(), [read], middleware=[GuardMiddleware(Guard.from_url(url))] if url else [])
-    return partial(agent.invoke, {"messages": [*past, HumanMessage("Go.")]})
+    agent = create_agent(Model(), [read], middleware=[GuardMiddleware(guard)] if guard else [])
+    state: Any = {"messages": [*past, HumanMessage("Go.")]}
+    return lambda: runner.run(agent.ainvoke(state), context=copy_context()) if runner else agent.invoke(state)
 
 
-def _pydantic_ai(url: str | None, turns: int, runner: asyncio.Runner) -> Invocation:
+def _pydantic_ai(guard: Guard | AsyncGuard | None, turns: int, runner: asyncio.Runner | None) -> Invocation:
     paths = _paths()
 
     def reply(path: str | None) -> parts.ModelResponse:
@@ -73,18 +79,20 @@ def _pydantic_ai(url: str | None, turns: int, runner: asyncio.Runner) -> Invocat
     past: list[parts.ModelMessage] = [parts.ModelRequest([parts.UserPromptPart("Go.")])]
     for n in range(turns):
         past += [reply(str(n)), parts.ModelRequest([parts.ToolReturnPart("read", TEXT, str(n))])]
-    guards = [GuardCapability(AsyncGuard.from_url(url))] if url else []
+    guards = [GuardCapability(guard)] if guard else []
     agent = pydantic_ai.Agent(FunctionModel(model), tools=[read], capabilities=guards)
-    return lambda: runner.run(agent.run("Go on.", message_history=past))
+    if runner:
+        return lambda: runner.run(agent.run("Go on.", message_history=past))
+    return partial(agent.run_sync, "Go on.", message_history=past)
 
 
-def _openai_agents(url: str | None, turns: int, runner: asyncio.Runner) -> Invocation:
+def _openai_agents(guard: Guard | AsyncGuard | None, turns: int, runner: asyncio.Runner | None) -> Invocation:
     paths, tool = _paths(), agents.function_tool(read)
     past: list[Any] = [{"role": "user", "content": "Go."}]
     for n in map(str, range(turns)):
         past.append({"type": "function_call", "call_id": n, "name": "read", "arguments": "{}"})
         past.append({"type": "function_call_output", "call_id": n, "output": TEXT})
-    run: Any = GuardedRunner(AsyncGuard.from_url(url)).run if url else agents.Runner.run
+    agent_runner: Any = GuardedRunner(guard) if guard else agents.Runner
 
     def invoke() -> object:
         wanted = [next(paths) for _ in range(CALLS)]
@@ -95,27 +103,34 @@ def _openai_agents(url: str | None, turns: int, runner: asyncio.Runner) -> Invoc
         model = ScriptedModel(
             steps, default_usage=agents.Usage(requests=1, input_tokens=9, output_tokens=1, total_tokens=10)
         )
-        return runner.run(run(agents.Agent("reader", model=model, tools=[tool]), past, max_turns=None))
+        agent = agents.Agent("reader", model=model, tools=[tool])
+        if runner:
+            return runner.run(agent_runner.run(agent, past, max_turns=None))
+        return agent_runner.run_sync(agent, past, max_turns=None)
 
     return invoke
 
 
-def histories(url: str) -> Iterator[tuple[str, str]]:
+def _without_callbacks(invoke: Invocation) -> object:
+    """Importing the LangChain adapter slows every call, which a program without a guard would be spared."""
+    with guard_callbacks.set(None):
+        return invoke()
+
+
+def histories(url: str) -> Rows:
     agents.set_tracing_disabled(True)
-    with asyncio.Runner() as runner:
-        for name, build in (
-            ("LangChain", _langchain),
-            ("Pydantic AI", _pydantic_ai),
-            ("OpenAI Agents", _openai_agents),
-        ):
-            for turns in (10, 500):
-                works = {
-                    "guarded": repeated(build(url, turns, runner)),
-                    "alone": repeated(build(None, turns, runner)),
-                }
-                times = Times(works, 1, rounds=11)
-                alone = times.microseconds("alone") / CALLS / 1000
-                yield (
-                    f"{name}, {turns} turns of history",
-                    f"{times.ratio('guarded', 'alone'):.2f}x its own {alone:.1f} ms a call",
-                )
+    builds = {"LangChain": _langchain, "Pydantic AI": _pydantic_ai, "OpenAI Agents": _openai_agents}
+    for name, style, turns in product(builds, ("blocking", "asyncio"), (10, 500)):
+        guard = (Guard if style == "blocking" else AsyncGuard).from_url(url)
+        with asyncio.Runner() as runner:
+            build = partial(builds[name], turns=turns, runner=runner if style == "asyncio" else None)
+            works: dict[str, Invocation] = {
+                "guarded": build(guard),
+                "alone": partial(_without_callbacks, build(None)),
+            }
+            times = Times({key: repeated(work) for key, work in works.items()}, 1, 31 if turns == 10 else 9)
+        alone = times.microseconds("alone") / CALLS / 1000
+        yield (
+            f"{name}, {style}, {turns} turns of history",
+            f"{times.ratio('guarded', 'alone'):.2f}x its own {alone:.1f} ms a call",
+        )

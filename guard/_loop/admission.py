@@ -7,7 +7,7 @@ from guard._models.usage import Usage
 
 
 class Bookmark(NamedTuple):
-    """Is saved with a model's reply, so that any process can go on with that reply's turn."""
+    """Names a reply's turn. It is saved with the reply, so that any process can go on with that turn."""
 
     run_id: str
     lane: str

@@ -9,8 +9,8 @@ from uuid import uuid4
 
 from guard._errors import GuardError, TurnDone
 from guard._loop.admission import Admission, Charge
-from guard._loop.calls import as_text
 from guard._loop.history import HistoryTail
+from guard._loop.text import as_text
 from guard._models.records import Verdict
 from guard._models.usage import Usage
 

@@ -16,11 +16,9 @@ _watches: ContextVar[tuple[Watch, ...]] = ContextVar("turnguard_watches", defaul
 
 @contextmanager
 def watching() -> Iterator[Watch]:
-    token = _watches.set((*_watches.get(), watch := Watch()))
-    try:
+    """Yield a watch that `note_guard_at_work` marks, from anywhere within the block."""
+    with _watches.set((*_watches.get(), watch := Watch())):
         yield watch
-    finally:
-        _watches.reset(token)
 
 
 def note_guard_at_work() -> None:

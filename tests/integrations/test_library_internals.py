@@ -4,6 +4,7 @@ Each library here has an upper bound in pyproject.toml. Run these tests before r
 """
 
 import asyncio
+import inspect
 import os
 import re
 import subprocess
@@ -12,29 +13,43 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import agents
+import anthropic
 import kombu
 import openai
+import pydantic_ai
 import pytest
 import redis
+from agents.mcp.util import MCPUtil
 from kombu.asynchronous.timer import Timer
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware
+from langchain_anthropic import ChatAnthropic
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import StructuredTool, ToolException
+from langchain_openai import ChatOpenAI
 from langgraph.graph import MessagesState, StateGraph
+from langsmith import run_helpers, tracing_context
+from pydantic_ai.models.test import TestModel
 
 from guard import Guard
+from guard.integrations._core import wire
 from guard.integrations.celery._redis_broker import RedisBrokerRepairs
 from guard.integrations.langchain import GuardMiddleware
 from guard.integrations.langchain._callbacks import NODE_TAG
 from guard.integrations.langchain._messages import read_history
+from guard.integrations.langchain._tool_calls import ToolCall
+from guard.integrations.openai_agents import _patches
 from guard.integrations.openai_agents._model import metered
+from guard.integrations.pydantic_ai._inbox import Inbox
+from guard.integrations.pydantic_ai._totals import Additions
 from tests.integrations.frameworks import on_langchain_sync, on_openai_agents
 from tests.integrations.frameworks.on_langchain_sync import Scripted
 from tests.integrations.frameworks.script import Reply, call, playing
 
 QUESTION = {"messages": [("user", "Go.")]}
+NEVER_CALLED = {"api_key": "-", "base_url": "http://127.0.0.1:9"}
 
 
 @pytest.fixture
@@ -100,6 +115,87 @@ def test_langchain_words_the_end_of_its_retries_as_expected():
 def test_langchain_marks_a_reply_from_its_cache_with_a_cost_of_zero():
     model = Scripted(play=playing(), cache=InMemoryCache())
     assert [model.invoke("Go.").usage_metadata.get("total_cost") for _ in range(2)] == [None, 0]
+
+
+def test_langchain_handles_a_tools_error_where_the_guard_wraps_it():
+    def fail():
+        error = ToolException()
+        error.status_code = 429
+        raise error
+
+    with (tool_call := ToolCall()).running():
+        StructuredTool.from_function(fail, description="-", handle_tool_error=True).invoke({})
+    assert tool_call.code == "rate_limited"
+
+
+def test_langsmith_takes_no_hook_of_the_guard_to_a_thread(monkeypatch):
+    monkeypatch.delattr(run_helpers.aitertools, "aio_to_thread")
+    model = Scripted(play=playing(Reply([call("read", "a")])))
+    tools = [on_langchain_sync.tool("read", on_langchain_sync.read)]
+    agent = create_agent(model, tools, middleware=[GuardMiddleware(Guard.from_url("memory://"))])
+    with tracing_context(enabled=False):
+        messages = asyncio.run(agent.ainvoke(QUESTION))["messages"]
+    assert [each.type for each in messages] == ["human", "ai", "tool", "ai"]
+
+
+@pytest.mark.parametrize(
+    ("model_class", "caller", "wrapped"),
+    [
+        (ChatOpenAI, "_generate", "_get_request_payload"),
+        (ChatOpenAI, "_agenerate", "_get_request_payload"),
+        (ChatOpenAI, "_stream", "_stream"),
+        (ChatOpenAI, "_astream", "_astream"),
+        (ChatAnthropic, "_generate", "_create"),
+        (ChatAnthropic, "_stream", "_create"),
+        (ChatAnthropic, "_agenerate", "_acreate"),
+        (ChatAnthropic, "_astream", "_acreate"),
+    ],
+)
+def test_langchains_models_send_through_the_methods_that_the_guard_wraps(model_class, caller, wrapped):
+    assert f".{wrapped}(" in inspect.getsource(getattr(model_class, caller))
+
+
+def test_langchains_models_keep_their_sdks_where_the_guard_looks():
+    gpt, claude = ChatOpenAI(**NEVER_CALLED), ChatAnthropic(model="claude-haiku-4-5", **NEVER_CALLED)
+    assert isinstance(gpt.root_client, openai.OpenAI)
+    assert isinstance(gpt.root_async_client, openai.AsyncOpenAI)
+    assert isinstance(claude._client, anthropic.Anthropic)
+    assert isinstance(claude._async_client, anthropic.AsyncAnthropic)
+
+
+@pytest.mark.parametrize(
+    "sdk", [openai.OpenAI, openai.AsyncOpenAI, anthropic.Anthropic, anthropic.AsyncAnthropic]
+)
+def test_the_providers_sdks_have_an_http_client_that_takes_the_guards_hooks(sdk):
+    wire.tap(client := sdk(**NEVER_CALLED))
+    assert [hooks[0].__module__ for hooks in client._client.event_hooks.values()] == [wire.__name__] * 2
+
+
+def test_pydantic_ai_adds_to_a_total_where_the_guard_wraps_it():
+    total, additions = pydantic_ai.RunUsage(), Additions()
+    with additions.listening(total):
+        asyncio.run(pydantic_ai.Agent(TestModel()).run("Go.", usage=total))
+    assert [usage.tokens for usage in additions.take()] == [total.total_tokens]
+
+
+def test_pydantic_ai_queues_the_applications_message_where_the_guard_wraps_it():
+    async def enqueue():
+        async with pydantic_ai.Agent(TestModel()).iter("Go.") as run:
+            inbox = Inbox(run.run_id)
+            run.enqueue("Stop.")
+            return inbox.take_delivered(run.pending_messages), inbox.take_delivered([])
+
+    assert asyncio.run(enqueue()) == (False, True)
+
+
+def test_the_agents_sdk_reads_an_mcp_result_where_the_guard_wraps_it():
+    [arguments] = re.findall(r"\._extract_custom_data\(([^)]*)", inspect.getsource(MCPUtil))
+    assert {"result", "context"} <= set(re.findall(r"(\w+)=", arguments))
+
+
+def test_the_agents_sdk_adds_usage_and_queues_input_as_the_guard_wraps_them():
+    assert list(inspect.signature(_patches._sdk_add).parameters) == ["self", "other"]
+    assert list(inspect.signature(_patches._sdk_add_input).parameters) == ["self", "text"]
 
 
 def test_the_agents_sdk_shows_the_agent_behind_a_tool():

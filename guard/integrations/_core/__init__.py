@@ -1,7 +1,7 @@
 """Holds what the framework adapters share. `TurnDriver` is the place to start reading."""
 
 from guard._loop.admission import Admission, Bookmark, Charge
-from guard._loop.calls import digest, failure_code
+from guard._loop.failures import failure_code
 from guard._loop.history import HistoryTail, make_mark
 from guard._loop.steps import maybe_await
 from guard._loop.stops import (
@@ -13,6 +13,7 @@ from guard._loop.stops import (
     keeping_work,
     stuck_sub_agent,
 )
+from guard._loop.text import digest
 from guard.integrations._core.driver import TurnDriver
 from guard.integrations._core.scope import Scope, current_scope, guarded, inside_tool
 

@@ -11,6 +11,8 @@ from langchain_core.tracers.context import register_configure_hook
 
 
 class Replies(BaseCallbackHandler):
+    """Counts the replies, and keeps the last."""
+
     run_inline = ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True
 
     def __init__(self) -> None:
@@ -32,8 +34,5 @@ register_configure_hook(_replies, inheritable=True)
 
 @contextmanager
 def collecting_replies() -> Iterator[Replies]:
-    token = _replies.set(replies := Replies())
-    try:
+    with _replies.set(replies := Replies()):
         yield replies
-    finally:
-        _replies.reset(token)

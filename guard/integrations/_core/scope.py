@@ -66,7 +66,7 @@ def guarded(
         raise ValueError(f"lane {lane!r} needs a run_id, except in a tool of a guarded agent")
     else:
         scope = Scope(outer.run_id if run_id is None else run_id, labels, lane)
-    with refusing_unguarded_calls(), _entered(lambda: scope):
+    with refusing_unguarded_calls(), _find_scope.set(lambda: scope):
         yield
 
 
@@ -84,14 +84,5 @@ def inside_tool(caller: Admission | Callable[[], Admission | None], tool: str = 
         above = outer.callers if outer.run_id == admission.run_id else ()
         return Scope(admission.run_id, callers=(*above, admission.lane), tool=tool)
 
-    with _entered(find_scope):
+    with _find_scope.set(find_scope):
         yield
-
-
-@contextmanager
-def _entered(find_scope: Callable[[], Scope]) -> Iterator[None]:
-    token = _find_scope.set(find_scope)
-    try:
-        yield
-    finally:
-        _find_scope.reset(token)

@@ -22,22 +22,19 @@ class Wire:
     def __init__(self) -> None:
         self.retries = 0
         self.is_open = True
-        self._replies: list[_Reply] = []
-
-    @property
-    def has_reply(self) -> bool:
-        return bool(self._replies)
+        self.replies: list[Reply] = []
+        """These had a status of success."""
 
     def usages(self) -> list[Usage]:
         """Return the usage of each reply that had one. A model that wraps another may get several."""
         found = []
-        for reply in self._replies:
+        for reply in self.replies:
             with suppress(TypeError, ValueError):
                 found.append(reply.usage())
         return found
 
     def close(self) -> None:
-        self.is_open, self._replies = False, []
+        self.is_open, self.replies = False, []
 
 
 listener: ContextVar[Wire | None] = ContextVar("turnguard_wire", default=None)
@@ -56,12 +53,13 @@ def tap(sdk_client: object) -> None:
         hooks["request"] = [on_request, *(each for each in hooks["request"] if each is not on_request)]
 
 
-class _Reply:
+class Reply:
     """Keeps a reply's body as it is read, or of a stream only the events that have usage."""
 
     def __init__(self, response: Any) -> None:
+        self.path: str = response.request.url.path
         self._is_stream = "event-stream" in response.headers.get("content-type", "")
-        self._unread = bytearray()
+        self._unread = bytearray(response.content if response.is_stream_consumed else b"")
         self._events: list[bytearray] = []
         self._chunks, response.iter_bytes = response.iter_bytes, self._copied
         self._async_chunks, response.aiter_bytes = response.aiter_bytes, self._async_copied
@@ -83,10 +81,14 @@ class _Reply:
             self._events += filter(_HAS_USAGE.search, lines)
         return chunk
 
+    def body(self) -> object:
+        """Return the parsed body, or raise `ValueError` if it is a stream, cut off or not JSON."""
+        return json.loads(self._unread)
+
     def usage(self) -> Usage:
         if self._is_stream:
             return Usage.of([json.loads(line.removeprefix(b"data:")) for line in self._events])
-        return Usage.of(json.loads(self._unread))
+        return Usage.of(self.body())
 
 
 def _on_request(request: Any) -> None:
@@ -96,7 +98,7 @@ def _on_request(request: Any) -> None:
 
 def _on_response(response: Any) -> None:
     if (wire := listener.get()) and wire.is_open and response.is_success:
-        wire._replies.append(_Reply(response))
+        wire.replies.append(Reply(response))
 
 
 async def _on_async_request(request: Any) -> None:

@@ -94,7 +94,7 @@ def _results(
 
 def _code(outcome: ToolMessage) -> str | None:
     """Return a result's error code: the reader's, unless the guard knows more of a tool's own error."""
-    code = read_message(outcome).results[0].error
+    code = read_message(outcome).results[0].error if outcome.status == "error" else None
     if code != TOOL_ERROR:
         return code
     if is_lane_stuck(outcome.content):

@@ -1,11 +1,13 @@
 """Hooks the guard around each model call, each tool and the agent's end, blocking and async."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.types import TracePolicy, omit_payload
 
 from guard import AsyncGuard, Guard, LaneStopped, Policy
 from guard.integrations._core import Admission, TurnDriver, inside_tool, stuck_sub_agent
@@ -13,11 +15,16 @@ from guard.integrations.langchain._callbacks import guard_callbacks
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._messages import add_stamp, tail
 from guard.integrations.langchain._model_calls import Unpaid, is_among
+from guard.integrations.langchain._spans import spans
 from guard.integrations.langchain._tool_calls import ToolCall
+
+register_configure_hook(guard_callbacks, inheritable=True)  # they hear every LangChain call
 
 
 class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     """Makes each model call and its tools a turn. One instance serves any number of runs at once."""
+
+    trace_policy = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
 
     def __init__(self, guard: Guard | AsyncGuard, policy: Policy | None = None) -> None:
         self._driver = TurnDriver(guard, policy)
@@ -25,7 +32,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        invocation, earlier = guard_callbacks.invocation(self._driver), guard_callbacks.take_replies()
+        invocation, earlier = spans.invocation(self._driver), spans.take_replies()
         admission = self._driver.call_blocking(invocation.admit, request.state["messages"], earlier)
         reminders = _reminders(admission)
         response = handler(_with(request, reminders))
@@ -33,12 +40,12 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
             self._driver.call_blocking(invocation.charge, unseen)
         return _accepted(invocation, admission, reminders, response)
 
-    async def awrap_model_call(
+    async def _async_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        invocation, earlier = guard_callbacks.invocation(self._driver), guard_callbacks.take_replies()
+        invocation, earlier = spans.invocation(self._driver), spans.take_replies()
         admission = await self._driver.call_async(invocation.admit, request.state["messages"], earlier)
         reminders = _reminders(admission)
         response = await handler(_with(request, reminders))
@@ -47,10 +54,10 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return _accepted(invocation, admission, reminders, response)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        invocation = guard_callbacks.invocation(self._driver)
+        invocation = spans.invocation(self._driver)
         caller = _caller(invocation, request)
         if not caller or caller.is_restored:
-            caller = self._driver.call_blocking(invocation.resume_tool, guard_callbacks.take_replies)
+            caller = self._driver.call_blocking(invocation.resume_tool, spans.take_replies)
         try:
             with _running(invocation, request, caller) as call:
                 call.note_result(result := handler(request))
@@ -59,13 +66,13 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         invocation.work.add_result(result)
         return result
 
-    async def awrap_tool_call(
+    async def _async_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        invocation = guard_callbacks.invocation(self._driver)
+        invocation = spans.invocation(self._driver)
         caller = _caller(invocation, request)
         if not caller or caller.is_restored:
-            caller = await self._driver.call_async(invocation.resume_tool, guard_callbacks.take_replies)
+            caller = await self._driver.call_async(invocation.resume_tool, spans.take_replies)
         try:
             with _running(invocation, request, caller) as call:
                 call.note_result(result := await handler(request))
@@ -74,13 +81,20 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         invocation.work.add_result(result)
         return result
 
+    # LangSmith would take an `async def` hook to a thread and back twice, even with tracing off.
+    def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Coroutine[Any, Any, Any]:
+        return self._async_model_call(request, handler)
+
+    def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Coroutine[Any, Any, Any]:
+        return self._async_tool_call(request, handler)
+
     # Only here is an answer final: other middleware can send it back, and a tool can return it directly.
     def after_agent(self, state: Any, runtime: Any) -> None:
-        invocation, earlier = guard_callbacks.invocation(self._driver), guard_callbacks.take_replies()
+        invocation, earlier = spans.invocation(self._driver), spans.take_replies()
         self._driver.call_blocking(invocation.finish, state["messages"], earlier)
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
-        invocation, earlier = guard_callbacks.invocation(self._driver), guard_callbacks.take_replies()
+        invocation, earlier = spans.invocation(self._driver), spans.take_replies()
         await self._driver.call_async(invocation.finish, state["messages"], earlier)
 
 
@@ -126,7 +140,7 @@ def _running(
     call = invocation.calls.setdefault(request.tool_call["id"] or "", ToolCall())
     with (
         inside_tool(lambda: caller, request.tool_call["name"]),
-        guard_callbacks.running_tool(),
+        spans.running_tool(),
         call.running(),
     ):
         yield call

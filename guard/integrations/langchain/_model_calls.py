@@ -37,6 +37,8 @@ class Unpaid(NamedTuple):
 
 @dataclass(eq=False)
 class ModelCall:
+    """Holds what is known of one call of a model while it is open."""
+
     caller: Any
     request: object
     model: str | None
@@ -76,7 +78,7 @@ class ModelCall:
         """Return what was billed all the same: part of a stream, or a reply that could not be parsed."""
         if self.chunks:
             return self._unpaid([] if self._relays_stream() else [add_ai_message_chunks(*self.chunks)])
-        if self.deltas or (self.wire.has_reply and not self._heard()):
+        if self.deltas or (self.wire.replies and not self._heard()):
             parts = (str(value) for delta in self.deltas for key, value in delta.items() if key != "type")
             return self._unpaid([AIMessage("".join(parts))])
         return self._unpaid(self._heard())

@@ -31,14 +31,13 @@ class ToolCall:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        token = _running.set(self)
         try:
-            yield
+            with _running.set(self):
+                yield
         except Exception as error:
-            note_error(error)
+            self.code = failure_code(error)
             raise
         finally:
-            _running.reset(token)
             self.seconds = monotonic() - self.started
 
     def note_result(self, result: object) -> None:

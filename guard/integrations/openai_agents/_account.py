@@ -17,7 +17,7 @@ class Account:
         self.admission = restored
         """This is the latest model call that was admitted."""
         self.payer = restored
-        """This is the same, or else the lane that `open` has made ready."""
+        """Charges go here: to that call, or before it to the lane that `open` has made ready."""
         self.error: GuardError | None = None
         """This is kept until it can be raised where the SDK neither swallows nor retries it."""
         self.model: str | None = None
@@ -31,7 +31,7 @@ class Account:
         return self.payer or await self.driver.call_async(self.start)
 
     async def start(self) -> Admission:
-        """Do as `open` does. Call it through the driver."""
+        """Start the run and choose a lane, once. It may block, so call it through the driver."""
         if not self.payer:
             self.payer = payer = await self.driver.open(self.scope)
             self.scope = self.scope._replace(run_id=payer.run_id, lane=payer.lane)

@@ -59,12 +59,8 @@ class Invocation(RunHooks[Any]):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Make all that is spent in this block, and each guarded agent invoked there, part of the run."""
-        token = current_account.set(self.account)
-        try:
-            with inside_tool(lambda: self.account.payer):
-                yield
-        finally:
-            current_account.reset(token)
+        with current_account.set(self.account), inside_tool(lambda: self.account.payer):
+            yield
 
     def attach(self, result: RunResult | RunResultStreaming) -> None:
         to_state, to_list = result.to_state, result.to_input_list

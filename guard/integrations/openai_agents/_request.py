@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from openai import APITimeoutError, AsyncOpenAI
 
 from guard import Usage
 from guard.integrations._core import Charge
+from guard.integrations._core.wire import Wire, listener, tap
 
 
 class Request:
@@ -23,32 +23,27 @@ class Request:
         self.reply: ModelResponse | None = None
         self.events: list[Any] = []
         self.error: BaseException | None = None
-        self.retries = 0
-        self.http_responses: list[Any] = []
+        self._wire = Wire()
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Hear what the model's client sends and receives inside this block."""
-        if self._client and _hear_request not in (hooks := self._client._client.event_hooks)["request"]:
-            hooks["request"].append(_hear_request)
-            hooks["response"].append(_hear_response)
-        token = _listener.set(self if self._client else None)
-        try:
+        tap(self._client)
+        with listener.set(self._wire if self._client else None):
             yield
-        finally:
-            _listener.reset(token)
 
     def charges(self, is_retry: bool) -> list[Charge]:
         charges = [Charge(self._usage(reply)) for reply in self._billed_replies()]
-        if retries := self.retries + is_retry:
+        if retries := self._wire.retries + is_retry:
             return [(charges or [Charge(Usage())])[0]._replace(retries=retries), *charges[1:]]
         return charges
 
     def _billed_replies(self) -> list[object]:
         if self.events:
             return [self._streamed_reply()]
+        heard = [each for each in self._wire.replies if each.path.endswith(("/completions", "/responses"))]
         with suppress(ValueError):  # not JSON
-            if bodies := [each.json() for each in self.http_responses if hasattr(each, "_content")]:
+            if bodies := [each.body() for each in heard]:
                 return bodies
         if self.reply:
             return [self.reply]
@@ -56,7 +51,7 @@ class Request:
             return [{"usage": usage}]
         # A provider bills a request that it has accepted, whether or not anybody waits for the reply.
         is_given_up = isinstance(self.error, asyncio.CancelledError | APITimeoutError)
-        return [None] if self.http_responses or is_given_up else []
+        return [None] if heard or is_given_up else []
 
     def _streamed_reply(self) -> object:
         response = next(
@@ -85,17 +80,3 @@ def extra_fields(settings: ModelSettings) -> dict[str, Any]:
     """Return the fields that the user has added to a request's body."""
     body = settings.extra_body
     return {**(settings.extra_args or {}), **(body if isinstance(body, dict) else {})}
-
-
-_listener: ContextVar[Request | None] = ContextVar("turnguard_request", default=None)
-
-
-async def _hear_request(sent: Any) -> None:
-    if request := _listener.get():
-        request.retries += sent.headers.get("x-stainless-retry-count", "0") != "0"
-
-
-async def _hear_response(response: Any) -> None:
-    is_reply = response.is_success and response.request.url.path.endswith(("/completions", "/responses"))
-    if is_reply and (request := _listener.get()):
-        request.http_responses.append(response)

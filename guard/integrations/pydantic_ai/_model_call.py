@@ -32,7 +32,7 @@ class ModelCall:
             with listener.set(self.wire):
                 yield
         except BaseException as error:
-            is_taken_on = self.wire.has_reply or isinstance(error, CancelledError | UnexpectedModelBehavior)
+            is_taken_on = self.wire.replies or isinstance(error, CancelledError | UnexpectedModelBehavior)
             self.is_refused = not is_taken_on
             raise
 

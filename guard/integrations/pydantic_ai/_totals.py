@@ -50,11 +50,10 @@ class Additions:
             mark_charged(total)
         with _lock:
             _listeners[id(total)] = (*_listeners.get(id(total), ()), self)
-        outer = _innermost.set(self)
         try:
-            yield
+            with _innermost.set(self):
+                yield
         finally:
-            _innermost.reset(outer)
             with _lock:
                 if others := tuple(each for each in _listeners.pop(id(total)) if each is not self):
                     _listeners[id(total)] = others

@@ -1,6 +1,8 @@
 import pytest
 
 from guard import Guard
+from guard.integrations.langchain._providers import _refusing
+from guard.integrations.openai_agents._model import _refusing_servers
 from tests.support.provider import Provider
 
 
@@ -15,3 +17,6 @@ def guard(server):
 def provider():
     with Provider() as provider:
         yield provider
+    # A later provider may get the same port, and would not be asked for its usage.
+    _refusing.clear()
+    _refusing_servers.clear()

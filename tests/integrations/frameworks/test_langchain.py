@@ -32,7 +32,7 @@ from redis import Redis
 from guard import AsyncGuard, Policy, RunStopped, ToolResult, admin
 from guard.integrations import guarded
 from guard.integrations.langchain import GuardMiddleware
-from guard.integrations.langchain._callbacks import guard_callbacks
+from guard.integrations.langchain._spans import spans
 from tests.integrations.frameworks import script
 from tests.integrations.frameworks.on_langchain_sync import Answer, Scripted, question, read, tool
 from tests.integrations.frameworks.script import Reply, call, only, playing, stall
@@ -137,10 +137,10 @@ def test_each_question_on_a_thread_can_have_a_name_of_its_own(ask, guard):
 
 
 def test_nothing_is_kept_of_an_invocation_that_has_ended(ask):
-    kept = len(guard_callbacks._spans)
+    kept = len(spans.open)
     ask(playing(Reply([call("read", "a")])))
     stopped(ask, stall, policy=Policy(max_turns=2))
-    assert len(guard_callbacks._spans) == kept
+    assert len(spans.open) == kept
 
 
 def test_a_message_within_an_invocation_does_not_escape_a_stop(ask, guard):
@@ -413,10 +413,10 @@ def test_nothing_is_kept_of_a_cancelled_retriever():
         with pytest.raises(TimeoutError):
             await asyncio.wait_for((RunnableLambda(str) | Rephrasing()).ainvoke("a"), 0.1)
 
-    kept = len(guard_callbacks._spans), len(guard_callbacks._retrievers)
+    kept = len(spans.open), len(spans.retrievers)
     asyncio.run(give_up())
     gc.collect()
-    assert (len(guard_callbacks._spans), len(guard_callbacks._retrievers)) == kept
+    assert (len(spans.open), len(spans.retrievers)) == kept
 
 
 def test_a_tools_background_work_may_outlast_the_answer(guard):

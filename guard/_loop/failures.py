@@ -1,10 +1,7 @@
-"""Describes how a tool call or an agent has ended, in terms that no framework owns."""
+"""Gives an error code to the exception that a tool has raised."""
 
 from collections.abc import Iterator
-from hashlib import blake2b
 from http import HTTPStatus
-
-from pydantic_core import to_json
 
 
 def failure_code(error: BaseException | None) -> str:
@@ -31,18 +28,3 @@ def _http_status(error: BaseException) -> int | None:
         getattr(each, name, None) for each in (error, response) for name in ("status_code", "status", "code")
     )
     return next((status for status in found if isinstance(status, int) and 100 <= status <= 599), None)
-
-
-def as_text(value: object) -> str:
-    """Return an answer or a message's content as text, whether it is prose or structured."""
-    if isinstance(value, str):
-        return value
-    try:
-        return to_json(value, bytes_mode="base64", serialize_unknown=True).decode()
-    except ValueError:  # a cycle, or a lone surrogate
-        return repr(value)
-
-
-def digest(value: object) -> str:
-    """Return what stands for part of a result in a saved history, which can't or mustn't hold that part."""
-    return blake2b(as_text(value).encode(errors="backslashreplace"), digest_size=8).hexdigest()
