@@ -20,18 +20,29 @@ MOST_PIECES = 5
 _DATE = r"(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T\x20]|[0-9]{2}/[A-Z][a-z]{2}/[0-9]{4}:)"
 _CLOCK = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-6][0-9](?:[.,][0-9]{1,9})?)?"
 _ZONE = r"(?:Z|UTC|GMT|\x20?[-+][0-9]{2}:?[0-9]{2}|\x20?[AaPp][Mm])"
+_AFTER_A_WORD = r"(?<![0-9:]:) (?<!:[0-9A-Fa-f]{2}:) (?<!:[0-9A-Fa-f]{4}:)"  # and not in an address
 _TIME = rf"""
     [^A-Za-z0-9_.] (?=[0-9]++[-/:T])
-    (?: (?<!:) | (?=[0-9]{{4}}) )  # after a colon only with its date, so not as in file.py:12:34
+    (?: (?<!:) | (?=[0-9]{{4}})  # after a colon only with its date, so not as in file.py:12:34
+      | (?=[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}) {_AFTER_A_WORD}  # or with its seconds
+    )
     (?P<noise> (?: {_DATE}? {_CLOCK} | [0-9]{{8}}T[0-9]{{6}} ) {_ZONE}? )
     (?![A-Za-z0-9]|:[0-9A-Fa-f]{{1,4}}\b)  # nor as in a MAC address
 """
 
+_TIME_REPR = r"""
+    (?P<noise> datetime\. (?: (?:date)?time\([0-9,\x20]{1,40}[0-9] | timedelta\([-a-z0-9=,\x20]{1,64}\) ) )
+"""
+
 # A bare "m" may be metres or millions, so it counts only beside another unit.
 _NUMBER = r"[0-9]{1,12}(?:[.,][0-9]{1,12}){0,3}"
-_UNIT = r"(?:[nuµμm]?s|m?secs?|mins?|hrs?|(?:nano|micro|milli)?seconds?|minutes?|hours?)"
+_UNIT = r"(?:[nuµμm]?s|m?[Ss]ecs?|[Mm]ins?|[Hh]rs?|(?i:(?:nano|micro|milli)?seconds?|minutes?|hours?))"
+_NO_DECADE = r"""
+    (?!1[0-9]{2}0s|20[0-9]0s)
+    (?: (?![0-9]0s) | (?<![Tt]he\x20) (?<!early\x20) (?<!late\x20) (?<!mid-) )
+"""
 _DURATION = rf"""
-    [^A-Za-z0-9_.] (?=[0-9][0-9.,]{{0,50}}+\x20?[dhmnsuµμ])
+    [^A-Za-z0-9_.] (?=[0-9][0-9.,]{{0,50}}+\x20?[dhmnsuµμHMNS]) {_NO_DECADE}
     (?P<noise>
         (?: [0-9]{{1,4}}[dhm]\x20? ){{0,3}} {_NUMBER} (?: \x20?{_UNIT} | h )
       | [0-9]{{1,4}}h\x20?[0-9]{{1,2}}m
@@ -61,10 +72,16 @@ _NAMED_FIELD = rf"""
 """
 _SUFFIXED_FIELD = rf"(?: _ms | _at | Ms (?<=[a-z0-9]..) | At (?<=[a-z0-9]..) ) {_VALUE}"
 
-_KINDS = (_TIME, _DURATION, _ID, _PID, _NAMED_FIELD, _SUFFIXED_FIELD)
+_KINDS = (_TIME, _TIME_REPR, _DURATION, _ID, _PID, _NAMED_FIELD, _SUFFIXED_FIELD)
 _ANY_KIND = "|".join(f"(?:{kind})" for kind in _KINDS)
-_WRAPPER = r'\{"(?:output|result|content)":'  # Gemini takes no bare text as a result
-_BARE_ID = re.compile(rf"""\s*+(?:{_WRAPPER})?["']?(?:{_UUID}|{_HEXADECIMAL})\s*+["']?}}?\s*+""")
+# What a provider or MCP puts around a text: a key, or a text block. MCP may give the text twice.
+_WRAPPING = r"""(?:
+    [][{}:,"'\\\s]
+  | (?: output | result | content | type | (?:input_|output_)?text | annotations | _?meta
+      | is(?:E|_e)rror | structured(?:C|_c)ontent | null | None | [Ff]alse
+    ) \b
+)*+"""
+_BARE_ID = rf"{_WRAPPING} ({_UUID}|{_HEXADECIMAL}) {_WRAPPING} (?: \1 {_WRAPPING} )?"
 _COLOUR_END = re.compile(r"(\[[0-9;]{1,24})m")
 
 _MARK = "\0"
@@ -80,7 +97,7 @@ def without_noise(text: str) -> str:
         "\x1b" in edges or r"\u001b" in edges
     ):  # a colour's code ends in a letter, which would hide what follows
         edges = _COLOUR_END.sub(r"\1;", edges)
-    if not _may_match(_ANY_KIND)(edges) or _BARE_ID.fullmatch(edges):
+    if not _may_match(_ANY_KIND)(edges) or _compiled(_BARE_ID).fullmatch(edges):
         return text
 
     spans: list[tuple[int, int]] = []
