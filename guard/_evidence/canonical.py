@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import ormsgpack
 from xxhash import xxh3_128, xxh3_128_digest
 
-from guard._evidence.contents import IDENTIFIED_BY_STR, Contents, contents_reader
+from guard._evidence.contents import IDENTIFIED_BY_STR, Contents, contents_reader, extended_scalar_reader
 from guard._evidence.packing import MAX_HEIGHT, pack, pack_into
 
 # A container this large, or taller than the packer takes, is folded: its hash stands in for it.
@@ -62,7 +62,7 @@ def contents_or_leaf(value: Any) -> object:
     """Converts one value that the packer does not know: a date to its form, a record to its bare fields."""
     if isinstance(value, Enum):
         return canonical_form(value, NO_OMISSIONS)
-    if not (read := contents_reader(value.__class__)):
+    if not (read := contents_reader(value.__class__) or extended_scalar_reader(value)):
         return _scalar_form(value, NO_OMISSIONS)
     if isinstance(contents := read(value), dict | list):
         return contents
@@ -139,9 +139,14 @@ def _walk(root: object, omissions: Omissions) -> object:
                     continue
                 while isinstance(part, Enum):
                     part = part.value
-                if omitted and isinstance(part, str) and is_like_json(part):
+                if (
+                    omitted
+                    and isinstance(part, str)
+                    and is_like_json(part)
+                    and not extended_scalar_reader(part)
+                ):
                     part = parse(part)
-                if not (read := contents_reader(part.__class__)):
+                if not (read := contents_reader(part.__class__) or extended_scalar_reader(part)):
                     forms.append(mask(part) if masks and type(part) is str else _scalar_form(part, omissions))
                 elif (identity := id(part)) in finished:
                     container.add(finished[identity])

@@ -1,7 +1,7 @@
 """Reads what an object holds, for each kind of object that can show all of it."""
 
 import dataclasses
-from collections import deque
+from collections import UserDict, deque
 from collections.abc import (
     AsyncIterator,
     Awaitable,
@@ -15,6 +15,7 @@ from collections.abc import (
 )
 from datetime import date, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
 from functools import lru_cache, partial
 from pathlib import PurePath
@@ -29,6 +30,16 @@ from xxhash import xxh3_64_intdigest
 # Only these are trusted to show their whole value as text; a data frame's text, say, is cut short.
 IDENTIFIED_BY_STR = (date, time, timedelta, Decimal, Fraction, complex, UUID, PurePath, AnyUrl, range, type)
 
+# A subclass of one of these may keep attributes beside its value, as a page of rows keeps its cursor.
+_PLAIN_COPIES: dict[type, Callable[[Any], object]] = {
+    **dict.fromkeys((list, tuple, deque), list),
+    **dict.fromkeys((set, frozenset), frozenset),
+    **dict.fromkeys((dict, UserDict), lambda mapping: dict(mapping.items())),
+    **{str: str.__str__, bytes: bytes, int: int, float: float},
+}
+# SQLAlchemy and `typing` leave these on objects. They are no part of the content.
+_BOOKKEEPING = frozenset({"_sa_instance_state", "_sa_adapter", "__orig_class__"})
+
 type Contents = dict[Any, object] | list[object] | Iterator[object]
 """An object gives a copy of its fields, its items in order, or an iterator of items that have no order."""
 
@@ -36,8 +47,35 @@ type Contents = dict[Any, object] | list[object] | Iterator[object]
 @lru_cache(1024)
 def contents_reader(kind: Any) -> Callable[[Any], Contents] | None:
     """Returns the function that reads an object of this class, or `None` if it has no parts to read."""
-    if issubclass(kind, str | int | float | type):
+    if issubclass(kind, str | bytes | int | float | type):
         return None
+    read, read_extended = _usual_reader(kind), _extended_reader(kind)
+    return (lambda value: read_extended(value) or read(value)) if read and read_extended else read
+
+
+def extended_scalar_reader(value: Any) -> Callable[[Any], Contents] | None:
+    """Returns a reader for a text or a number that has attributes of its own."""
+    read = _extended_reader(value.__class__)
+    return read if read and read(value) else None
+
+
+@lru_cache(1024)
+def _extended_reader(kind: Any) -> Callable[[Any], dict[str, object]] | None:
+    """Returns a reader of a built-in value with its attributes, which gives nothing if there are none."""
+    base, slots = next((base for base in kind.__mro__ if base in _PLAIN_COPIES), None), _slots(kind)
+    if not base or issubclass(kind, Enum) or not (slots or kind.__dictoffset__):
+        return None
+
+    def read(value: object) -> dict[str, object]:
+        attributes = _own_attributes(slots, value)
+        if base is UserDict:
+            del attributes["data"]
+        return attributes and attributes | {"__value__": _PLAIN_COPIES[base](value)}
+
+    return read
+
+
+def _usual_reader(kind: Any) -> Callable[[Any], Contents] | None:
     if issubclass(kind, list | tuple | deque | ValuesView):
         return list
     if issubclass(kind, Set):
@@ -47,12 +85,13 @@ def contents_reader(kind: Any) -> Callable[[Any], Contents] | None:
     if issubclass(kind, Mapping):
         return lambda mapping: dict(mapping.items())
     if issubclass(kind, BaseModel):
+        if kind.__private_attributes__:
+            return _whole_model
         return partial(_model_fields, frozenset(kind.model_fields))
     if issubclass(kind, SimpleNamespace):
         return lambda namespace: dict(vars(namespace))
     if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(kind)]
-        return lambda record: {name: getattr(record, name) for name in names}
+        return _dataclass_reader(kind)
     for base in kind.__mro__:
         if read := _LIBRARY_READERS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
             return read
@@ -62,14 +101,49 @@ def contents_reader(kind: Any) -> Callable[[Any], Contents] | None:
 def _model_fields(declared: frozenset[str], model: BaseModel) -> dict[str, object]:
     fields = vars(model)
     if declared.issuperset(fields) and not model.__pydantic_extra__:
-        return fields.copy()  # the same, in a fifth of the time
-    return dict(BaseModel.__iter__(model))
+        return fields.copy()  # the same, but far quicker
+    return _whole_model(model)
+
+
+def _whole_model(model: BaseModel) -> dict[str, object]:
+    private = getattr(model, "__pydantic_private__", None)  # an ORM makes models without it
+    return _own_attributes([], model) | (model.__pydantic_extra__ or {}) | (private or {})
+
+
+def _dataclass_reader(kind: Any) -> Callable[[Any], Contents]:
+    names, slots = frozenset(field.name for field in dataclasses.fields(kind)), _slots(kind)
+
+    def fields(record: object) -> dict[str, object]:
+        return {name: getattr(record, name) for name in names}
+
+    def whole(record: object) -> dict[str, object]:
+        if not slots and (attributes := vars(record)).keys() == names:  # nearly always
+            return attributes.copy()
+        return fields(record) | _own_attributes(slots, record)
+
+    return whole if kind.__dictoffset__ or any(slot.__name__ not in names for slot in slots) else fields
+
+
+def _slots(kind: Any) -> list[MemberDescriptorType]:
+    members = (member for base in kind.__mro__ if "__slots__" in vars(base) for member in vars(base).values())
+    return [member for member in members if isinstance(member, MemberDescriptorType)]
+
+
+def _own_attributes(slots: list[MemberDescriptorType], value: object) -> dict[str, object]:
+    attributes = dict(getattr(value, "__dict__", ()))
+    for slot in slots:
+        try:
+            attributes[slot.__name__] = slot.__get__(value)
+        except AttributeError:  # it has not been set
+            continue
+    for name in _BOOKKEEPING:
+        attributes.pop(name, None)
+    return attributes
 
 
 def _plain_reader(kind: Any) -> Callable[[Any], Contents] | None:
     """Returns a reader if the class keeps everything in attributes and slots, and stands for no more."""
-    members = (member for base in kind.__mro__ if "__slots__" in vars(base) for member in vars(base).values())
-    slots = [member for member in members if isinstance(member, MemberDescriptorType)]
+    slots = _slots(kind)
     # As pickle does, take any room that the slots don't account for as an extension type's own.
     if kind.__itemsize__ or kind.__basicsize__ > object.__basicsize__ + len(slots) * calcsize("P"):
         return None
@@ -81,13 +155,7 @@ def _plain_reader(kind: Any) -> Callable[[Any], Contents] | None:
 def _attributes(kind: type, slots: list[MemberDescriptorType], value: object) -> Contents:
     if type(value) is not kind:
         raise TypeError("it is a proxy")
-    fields = dict(getattr(value, "__dict__", ()))
-    for slot in slots:
-        try:
-            fields[slot.__name__] = slot.__get__(value)
-        except AttributeError:  # it has not been set
-            continue
-    if not fields:
+    if not (fields := _own_attributes(slots, value)):
         raise TypeError("it shows nothing but its identity")
     return fields | {"__class__": kind}
 

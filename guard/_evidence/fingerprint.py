@@ -18,6 +18,7 @@ from guard._evidence.canonical import (
     is_like_json,
     json_or_text,
 )
+from guard._evidence.contents import extended_scalar_reader
 from guard._evidence.packing import HARMLESS_BYTES, MAX_HEIGHT, Converter, Route, pack, pack_into, survey
 
 _ATOMS = frozenset({int, float, bool, type(None)})
@@ -46,7 +47,7 @@ def packed(value: object, omissions: Omissions = NO_OMISSIONS) -> Packed:
 
 
 def _packed_form(form: object, route: Route | None = None, convert: Converter | None = None) -> Packed:
-    if isinstance(form, str):  # most results are text, which is not worth packing
+    if isinstance(form, str) and not convert:  # most results are text, which is not worth packing
         return Packed(xxh3_64_hexdigest(str.encode(form), seed=1), str.__str__(form))
     if (route := route or survey(form)) is Route.WHOLE:
         content = pack(form, default=convert)
@@ -56,7 +57,7 @@ def _packed_form(form: object, route: Route | None = None, convert: Converter | 
 
 def _packed_as_is(value: object) -> Packed:
     """Packs a value as it is, with each record, such as a dataclass or a model, as a dict of its fields."""
-    if isinstance(value, str):
+    if type(value) is str or (isinstance(value, str) and not extended_scalar_reader(value)):
         return _packed_form(value)
     converted: dict[int, object] = {}
 

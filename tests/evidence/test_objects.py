@@ -4,8 +4,9 @@ import io
 import sqlite3
 import subprocess
 import threading
-from collections import UserList
+from collections import UserDict, UserList, deque
 from contextlib import closing
+from dataclasses import dataclass
 from ipaddress import ip_address
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 from PIL import Image
+from pydantic import BaseModel
 from sqlalchemy import orm
 
 from guard import Guard, Policy, RunStopped, ToolResult
@@ -41,6 +43,45 @@ class Mixed(Slotted):
         self.me = self
 
 
+class Model(BaseModel):
+    shown: str = "same"
+
+
+class PrivateModel(Model):
+    _cursor: int = 0
+
+
+@dataclass
+class Record[T]:
+    shown: str = "same"
+
+
+class HasCursor:
+    __slots__ = ("_cursor",)
+
+
+@dataclass(slots=True)
+class SlottedRecord(HasCursor):
+    shown: str = "same"
+
+
+class SlottedPage(list):
+    __slots__ = ("_cursor",)
+
+
+BUILT_IN = [[1], (1,), deque([1]), {1}, {"a": 1}, UserDict(a=1), "text", b"text", 1, 1.5]
+SUBCLASSES = {type(value): type("Page", (type(value),), {}) for value in BUILT_IN}
+
+
+def extended(value):
+    return SUBCLASSES[type(value)](value)
+
+
+def with_cursor(value, n):
+    value._cursor = n
+    return value
+
+
 class Base(orm.DeclarativeBase):
     pass
 
@@ -49,6 +90,11 @@ class Order(Base):
     __tablename__ = "orders"
     id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
     total: orm.Mapped[int]
+
+
+class Line(orm.MappedAsDataclass, Base):
+    __tablename__ = "lines"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
 
 
 def sqlite_rows(n):
@@ -123,6 +169,16 @@ KINDS = {
     "private attribute": Private,
     "slots": Slotted,
     "slots and a cycle": Mixed,
+    "model's private attribute": lambda n: with_cursor(PrivateModel(), n),
+    "model's undeclared attribute": lambda n: with_cursor(Model(), n),
+    "dataclass's attribute": lambda n: with_cursor(Record[int](), n),
+    "dataclass's slot": lambda n: with_cursor(SlottedRecord(), n),
+    "SQLAlchemy dataclass": Line,
+    "list's slot": lambda n: with_cursor(SlottedPage(), n),
+    "list that holds itself": lambda n: with_cursor(page := extended([1]), [page, n]),
+    "items beside an attribute": lambda n: with_cursor(extended([n]), 0),
+    "text beside an attribute": lambda n: with_cursor(extended(f"{n}"), 0),
+    **{f"attribute of {it!r}": lambda n, it=it: with_cursor(extended(it), n) for it in BUILT_IN},
     "UserList": lambda n: UserList([n]),
     "address": ip_address,
 }
@@ -156,6 +212,16 @@ def test_the_walk_agrees_with_the_packer(kind):
     assert fingerprint([KINDS[kind](1)]) == fingerprint(
         [KINDS[kind](1)], Omissions(frozenset({"absent"}), ())
     )
+
+
+@pytest.mark.parametrize("value", BUILT_IN, ids=repr)
+def test_a_subclass_without_attributes_equals_its_value(value):
+    assert fingerprint(extended(value)) == fingerprint(value)
+
+
+def test_json_text_keeps_its_attributes_under_a_rule():
+    texts = [with_cursor(extended("[1]"), n) for n in (1, 1, 2)]
+    assert len({fingerprint(text, Omissions(frozenset({"absent"}), ())) for text in texts}) == 2
 
 
 def test_objects_of_two_classes_differ():
