@@ -1,5 +1,6 @@
 -- Ends a turn with its tool results, and with `pause` has its lane wait.
--- In: a report, results, checkpoint?, pause?. Out: ok, with `paused`; stopped, lane_stopped or done.
+-- In: a report, results, checkpoint?, pause?, text? (the digest of an answer that it pauses on).
+-- Out: ok, with `paused`; stopped, lane_stopped or done.
 -- Events: warning, warning_cleared, paused, lane_stopped, terminated.
 local ending = require('turns.ending')
 local reports = require('turns.reports')
@@ -8,6 +9,7 @@ local runs = require('records.run')
 local verdict = require('rules.verdict')
 
 local function pause(run, turn)
+  if run.request.text and not run.request.results then require('rules.prose').judge(run, turn) end
   if verdict.is_over(run) or run.lane.task and not require('turns.messages').park(run) then return end
   require('rules.pauses').pause(run)
   turn.notes.paused = true

@@ -211,11 +211,15 @@ async def pause(
     self: BaseTurn,
     results: Iterable[ToolResult] = (),
     *,
+    text: str | None = None,
     usage: Usage | None = None,
     checkpoint: str | None = None,
 ) -> bool:
-    """End the turn and pause its lane. Returns false if a resume of a task's lane has come first."""
-    outcome = await self._outcome(results, usage, checkpoint)
+    """End the turn and pause its lane. Returns false if a resume of a task's lane has come first.
+
+    `text` is the model's answer, by which a turn without results is judged, as for `finish`.
+    """
+    outcome = _answer_field(self, text) | await self._outcome(results, usage, checkpoint)
     if not outcome.get("results"):  # asking a person is no failure to make progress
         outcome.pop("results", None)
     return await self._report("end", lambda reply: "paused" in reply, pause=True, **outcome)
@@ -228,11 +232,7 @@ async def finish(
 
     `text` is the answer. Only its digest reaches Redis, which tells by it whether a lane repeats itself.
     """
-    if not (text is None or isinstance(text, str)):
-        raise TypeError(f"text must be a str, not {type(text).__name__}")
-    outcome = await self._outcome((), usage, checkpoint)
-    if text is not None and self.guarded:
-        outcome["text"] = fingerprint(text)
+    outcome = _answer_field(self, text) | await self._outcome((), usage, checkpoint)
     return await self._report("finish", _completion, **outcome)
 
 
@@ -269,6 +269,12 @@ def milliseconds(name: str, seconds: float) -> int:
 def delay_field(delay: float) -> dict[str, int]:
     check_seconds("delay", delay, may_be_zero=True)
     return {"delay_ms": milliseconds("delay", delay)} if delay else {}
+
+
+def _answer_field(turn: BaseTurn, text: str | None) -> dict[str, Any]:
+    if not (text is None or isinstance(text, str)):
+        raise TypeError(f"text must be a str, not {type(text).__name__}")
+    return {"text": fingerprint(text)} if text is not None and turn.guarded else {}
 
 
 def _completion(reply: Reply) -> Verdict | None:

@@ -143,7 +143,8 @@ async def _conclude(chat: Chat) -> bool:
         return chat.is_answer
     admission = chat._admission
     if not chat._finishes and admission.lane == "main":  # where `finish` would end the run
-        await maybe_await(admission.turn.pause(chat._results(chat._exchange([]))))
+        text = f"{chat._prompt}\0{chat._read.text}"  # one answer to different questions is no repeat
+        await maybe_await(admission.turn.pause(chat._results(chat._exchange([])), text=text))
     else:
         chat.verdict = await chat._steps.finish(admission, chat._read.text)
         if not chat._finishes:

@@ -11,6 +11,7 @@ from guard._conversation.state import BaseConversation
 from guard._loop.admission import Admission, Charge
 from guard._loop.history import HistoryTail, make_mark
 from guard._loop.stops import STOPS
+from guard._models.reminders import is_reminder
 from guard._models.usage import Usage
 from guard.providers import CHAT_FORMATS, format_of, read_bill
 from guard.providers.message import Message
@@ -39,7 +40,9 @@ async def before(self: Chat, messages: Sequence[Any], *, steer: bool = True) -> 
         else:
             if self._phase == "asking" and has_reply(news) and self.reply is None:
                 await _charge_missed_reply(self, last_exchange(news))
-            self._admission = await _admit(self, self._exchange(news), steer, len(messages))
+            exchange = self._exchange(news)
+            self._admission = await _admit(self, exchange, steer, len(messages))
+            self._prompt = "\n".join(it.text for it in exchange.prompts if not is_reminder(it.text))
     except STOPS as stop:
         self._note_stop(stop, list(messages))
         raise
@@ -74,7 +77,7 @@ async def _admit(chat: Chat, exchange: Exchange, steer: bool, size: int) -> Admi
     if (exchange.reply or exchange.pairs) and await steps.has_turns(last):  # another's, which left no token
         mark = make_mark(size, [pair.call.id for pair in exchange.pairs])
         return await steps.admit_next(last, HistoryTail(chat._results(exchange), steered, mark))
-    return await steps.admit(last)
+    return await steps.admit(last, steered and not chat._finishes and await steps.has_turns(last))
 
 
 async def _admit_retry(chat: Chat) -> Admission:

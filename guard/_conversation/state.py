@@ -58,6 +58,8 @@ class BaseConversation[TurnT: BaseTurn]:
 
         self._phase: Phase = "new"
         self._request = Request()
+        self._prompt = ""
+        """The text of the messages that the present turn replies to, other than results and reminders."""
         self._reminder: str | None = None
         self._is_reminder_owed = False
         self._stream: Stream | None = None

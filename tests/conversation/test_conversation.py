@@ -142,6 +142,35 @@ def test_a_chat_of_many_questions_pauses_between_them(start, provider):
     assert loop.wait(loop.chat.finish()) == loop.chat.verdict == verdict
 
 
+@pytest.mark.parametrize("kind", LOOPS)
+def test_a_chat_that_is_told_to_go_on_after_each_same_answer_is_stopped(start, provider, kind):
+    loop = start(kind, finish=False)
+    assert stopped(lambda: (loop.step(steer=False), loop.messages.append(loop.user("Go on.")))) == (
+        "stuck/nothing_new",
+        18,
+    )
+    assert str(provider.requests[-1].body).count(HEADING) == 1
+
+
+@pytest.mark.parametrize(
+    ("says", "steer", "turns"), [("Yes.", True, 20), ("Check item {}.", False, 20), ("Go on.", False, 12)]
+)
+def test_a_chat_with_one_answer_may_be_healthy_and_can_finish_under_a_warning(start, says, steer, turns):
+    loop = start(finish=False)
+    for n in range(turns):
+        loop.step(steer=steer)
+        loop.messages.append(loop.user(says.format(n)))
+    assert ("warning" in kinds(loop), str(loop.chat.finish())) == (says == "Go on.", "completed")
+
+
+def test_a_person_steers_a_chat_that_has_neither_token_nor_history(start):
+    loop = start()
+    for _ in range(20):
+        loop.messages = [loop.user("Yes.")]
+        loop.start(loop.guarded, finish=False).step()
+    assert (kinds(loop).count("steered"), "warning" in kinds(loop)) == (19, False)
+
+
 @pytest.mark.parametrize("finish", [True, False])
 def test_a_lane_that_repeats_its_answer_is_stopped(start, finish):
     loop = start(lane="critic", finish=finish)

@@ -81,3 +81,29 @@ def test_a_verdict_ends_the_pause(guard, store):
     pass_time(store, DAY)
     assert run.stop().elapsed < timedelta(minutes=1)
     assert (run.snapshot().paused, days_to_live(store)) == (False, {1})
+
+
+def test_a_pause_is_judged_only_by_its_answer(guard):
+    run = start(guard)
+    for _ in range(20):
+        run.begin().pause()
+    for _ in range(16):
+        run.begin().pause(text="Done.")
+    verdict = stopped(lambda: run.begin().pause(text="Done."))
+    assert (verdict.reason, verdict.count, verdict.turns) == ("nothing_new", 16, 37)
+
+
+def test_main_may_repeat_an_answer_while_another_lane_has_news(guard):
+    run = start(guard)
+    for n in range(20):
+        run.begin(lane="sub").end([read(n)])
+        run.begin().pause(text="Still working.")
+    assert run.snapshot().lanes["main"].nothing_new == 0
+
+
+def test_each_new_answer_that_main_pauses_on_is_news_to_a_reviewer(guard):
+    run = start(guard)
+    for n in range(20):
+        run.begin().pause(text=f"Draft {n}")
+        run.begin(lane="reviewer").finish(text="Approved.")
+    assert run.snapshot().lanes["reviewer"].nothing_new == 0
