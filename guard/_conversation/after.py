@@ -22,6 +22,10 @@ _UNKNOWN_EVENTS = (
     "this stream's events don't make a reply of OpenAI, Anthropic, Gemini, Bedrock Converse or LangChain; "
     "give `chat.stream` the SDK's stream itself, and not only its text"
 )
+_NO_BEFORE = (
+    "this turn has had its reply: call `before` before each model call, inside the loop, or no turn is "
+    "counted and no loop detected. This reply has been charged"
+)
 
 
 async def after(self: Chat, reply: Any) -> bool:
@@ -39,7 +43,10 @@ async def after(self: Chat, reply: Any) -> bool:
             if self._phase != "answered":  # Redis may not have heard of its charge
                 await self._steps.raise_if_stopped(self._admission)
         elif (read := ModelReply.of(reply)) or read_bill(reply).tokens:
+            is_extra = _has_had_reply(self) and not _is_streamed_reply(self, reply)
             await take_reply(self, reply, read, retries=retries)
+            if is_extra:
+                raise RuntimeError(_NO_BEFORE)
         else:
             raise TypeError(_unknown(reply))
         return await _conclude(self)
@@ -66,7 +73,10 @@ async def pass_through[T](chat: Chat, stream: Stream, events: AsyncIterable[T]) 
         raise
     if chat._stream is stream:
         with _keeping_work(chat):
+            is_extra = _has_had_reply(chat)
             await settle_stream(chat, has_ended=True)
+            if is_extra:
+                raise RuntimeError(_NO_BEFORE)
             if stream.events:
                 await _conclude(chat)
 
@@ -175,14 +185,18 @@ def _check_is_admitted(chat: Chat) -> None:
 def _is_last_reply(chat: Chat, reply: object) -> bool:
     if chat.reply is None or reply is chat.reply:
         return chat.reply is not None
-    # An SDK's stream helper has an object of its own for the reply.
+    return _is_streamed_reply(chat, reply) and not chat._usage.estimated
+
+
+def _is_streamed_reply(chat: Chat, reply: object) -> bool:
+    """An SDK's stream helper has an object of its own for the reply."""
     id = getattr(reply, "id", None)
-    return (
-        bool(id)
-        and id == getattr(chat.reply, "id", None)
-        and chat._was_streamed
-        and not chat._usage.estimated
-    )
+    return bool(id) and id == getattr(chat.reply, "id", None) and chat._was_streamed
+
+
+def _has_had_reply(chat: Chat) -> bool:
+    """A task's turn may have many replies, as the task counts and ends it."""
+    return chat._phase != "asking" and not chat._is_adopted
 
 
 def _unknown(reply: object) -> str:

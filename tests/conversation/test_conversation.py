@@ -214,6 +214,20 @@ def test_a_reply_that_after_never_saw_is_estimated(start, provider):
     assert loop.guarded.snapshot().estimated_tokens > 100
 
 
+@both_faces
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("play", [stall, lambda request: Reply()], ids=["calls", "answers"])
+def test_a_second_reply_without_before_is_charged_and_refused(start, provider, streams, play):
+    provider.play = play
+    loop = start(streams=streams, finish=False)
+    loop.step()
+    with pytest.raises(RuntimeError, match="call `before` before each model call, inside the loop"):
+        loop.ask()
+    assert loop.guarded.snapshot().tokens == provider.tokens == 2100
+    loop.step()
+    assert loop.chat.turn.number == 2
+
+
 def test_every_turn_holds_its_reserve(start, provider):
     provider.play = lambda request: order(request.replies)
     loop = start(reserve=Usage(2000), policy=Policy(max_tokens=5000, cache_read_weight=1))
