@@ -91,7 +91,7 @@ def replay(
     elif count == 1:
         for report in reports:
             _print(session, _timeline(report.timelines[0], report.name))
-            session.out.print(printable(ending(report.timelines[0])) + "\n", style="bold")
+            session.out.print(Text(printable(ending(report.timelines[0])) + "\n", "bold"), soft_wrap=True)
     elif count:
         for section in sections(reports):
             _print(session, section)

@@ -20,7 +20,12 @@ def ending(played: Replayed) -> str:
     label = {True: " The recorded run succeeded.", False: " The recorded run failed.", None: ""}[
         played.success
     ]
-    return f"Stopped as {played.verdict} at turn {played.turns}, saving {saved}.{label}"
+    why = f" It had {explanation}." if (explanation := _explanation(played)) else ""
+    return f"Stopped as {played.verdict} at turn {played.turns}, saving {saved}.{why}{label}"
+
+
+def _explanation(played: Replayed) -> str:
+    return played.verdict.explanation if played.verdict else ""
 
 
 def sections(reports: Sequence[Report]) -> Iterator[Section]:
@@ -40,14 +45,13 @@ def sections(reports: Sequence[Report]) -> Iterator[Section]:
             yield Section(f"The tools behind most stalls{under}", headings, rows)
         if report.false_stops:
             rows = [
-                [it.id, str(it.verdict), f"{it.turns} of {it.turns + it.turns_saved}"]
+                [it.id, str(it.verdict), f"{it.turns} of {it.turns + it.turns_saved}", _explanation(it)]
                 for it in report.false_stops
             ]
             if more := report.totals["successful_stopped"] - len(rows):
-                rows.append([f"and {more:,} more", "", ""])
-            yield Section(
-                f"Successful runs that would have been stopped{under}", ["run", "verdict", "at turn"], rows
-            )
+                rows.append([f"and {more:,} more", "", "", ""])
+            headings = ["run", "verdict", "at turn", "why"]
+            yield Section(f"Successful runs that would have been stopped{under}", headings, rows)
 
 
 def _summary(reports: Sequence[Report]) -> Iterator[list[str]]:

@@ -33,7 +33,7 @@ def runs_among(values: Values, file: Path) -> Iterator[RecordedRun | BadRecord]:
             if start and not has_runs:
                 yield BadRecord(str(file), start, not_a_run(None))
             has_runs = True
-            yield _run(value, file, line)
+            yield from (_run(record, file, line) for record in (value if _are_runs(value) else [value]))
         elif not has_runs and (start or _is_message(value)):
             start = start or line
             log.add(value, line)
@@ -69,6 +69,12 @@ def _is_run(value: object) -> bool:
     # A call can have an `input` too.
     keys = {key for key in _RUN_KEYS if key in value} - ({"input"} if _is_message(value) else set())
     return bool(keys) and "role" not in value
+
+
+def _are_runs(value: object) -> bool:
+    return (
+        isinstance(value, list) and bool(value) and all(_is_run(it) and not _is_message(it) for it in value)
+    )
 
 
 def _is_message(value: object) -> bool:
@@ -122,5 +128,8 @@ def _history(messages: list[Any]) -> History:
     for number, message in enumerate(messages, 1):
         log.add(message, number)
     if log.fault:
-        raise ValueError("message {}: {}".format(*log.fault))
+        number, cause = log.fault
+        if _are_runs([messages[number - 1]]):
+            cause = "this is a whole run; put runs one a line, or in a list that holds nothing else"
+        raise ValueError(f"message {number}: {cause}")
     return log.history

@@ -49,6 +49,20 @@ def test_one_run_gets_a_timeline(replay):
     assert "Stopped as stuck/no_progress at turn 10, saving 4 turns and 400 tokens." in text
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_stop_is_explained_and_its_preview_stays_text(replay, tmp_path, count):
+    run = run_of(*[[("read", "<i>[red]:x:\x1b[2J", "same")]] * 12, success=True)
+    (tmp_path / "runs.json").write_text(json.dumps([run] * count))
+    (tmp_path / "preview.toml").write_text("preview = 40")
+    text = replay("runs.json", "--policy", "preview.toml", "--html", "r.html").stdout
+    page = (tmp_path / "r.html").read_text()
+    assert "a streak of 8 in turns 2 to 9, ending in `read`, given '<i>[red]:x:\\x1b[2J'" in " ".join(
+        text.split()
+    )
+    assert "ending in `read`, given &#x27;&lt;i&gt;[red]:x:\\x1b[2J&#x27;" in page
+    assert not re.search("<i>|\x1b", page)
+
+
 def test_lanes_answers_seconds_and_progress_are_played(replay, tmp_path):
     wait = {"calls": [{"tool": "wait", "result": "queued", "seconds": 30}]}
     roll = {"calls": [{"tool": "roll", "result": 6, "progress": True}]}

@@ -25,6 +25,7 @@ from tests.replay.records import claude_line, found_in, lines, says, user
         ([says("Looking."), {"type": "function_invocation"}], "unknown format"),
         ([{"type": "item.completed", "item": {"type": "command_execution"}}], "no reply of a model"),
         ({"simulations": [{"messages": records.chat()}]}, "tau2"),
+        ({"messages": [{"messages": records.chat()}]}, "this is a whole run"),
         ({"trace": {}, "observations": []}, "Langfuse"),
         ([{"type": "GENERATION", "traceId": "t", "parentObservationId": None, "input": "hi"}], "Langfuse"),
         ({"resourceSpans": []}, "spans"),
@@ -54,3 +55,10 @@ def test_the_cause_is_named_once(tmp_path, name, record, cause):
 def test_talk_of_calls_is_no_call(tmp_path, messages):
     [run] = found_in(tmp_path / "r.json", json.dumps(messages))
     assert run.turns[-1].finish
+
+
+@pytest.mark.parametrize("run", [records.chat(), {"messages": records.chat()}])
+@pytest.mark.parametrize("name", ["r.json", "r.jsonl"])
+def test_a_list_of_runs_is_read_under_either_name(tmp_path, name, run):
+    first, second = found_in(tmp_path / name, json.dumps([run, run]))
+    assert len(first.turns) == len(second.turns) > 1
