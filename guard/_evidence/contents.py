@@ -111,13 +111,13 @@ def _whole_model(model: BaseModel) -> dict[str, object]:
 
 
 def _dataclass_reader(kind: Any) -> Callable[[Any], Contents]:
-    names, slots = frozenset(field.name for field in dataclasses.fields(kind)), _slots(kind)
+    names, slots = [field.name for field in dataclasses.fields(kind)], _slots(kind)
 
     def fields(record: object) -> dict[str, object]:
         return {name: getattr(record, name) for name in names}
 
     def whole(record: object) -> dict[str, object]:
-        if not slots and (attributes := vars(record)).keys() == names:  # nearly always
+        if not slots and len(attributes := record.__dict__) == len(names):  # nearly always
             return attributes.copy()
         return fields(record) | _own_attributes(slots, record)
 
