@@ -16,6 +16,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The two faces share their core, so one file is enough to try the slow fakeredis under asyncio."""
+
+    def is_needed(item):
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        is_slowest = (chosen.get("_backend"), chosen.get("face")) == ("fakeredis", "async")
+        return not is_slowest or item.path.name == "test_attempts.py"
+
+    items[:] = filter(is_needed, items)
+
+
 def pytest_collection_finish():
     """A full collection that walks all the frameworks' modules can outlast a test's short timeout."""
     gc.freeze()

@@ -52,7 +52,8 @@ def _is_mcp_error(result: object) -> bool:
         return result.get("isError") is True and "content" in result
     if type(result).__name__ != "CallToolResult":
         return False
-    return getattr(result, "is_error", None) is True or getattr(result, "isError", None) is True
+    # MCP's SDK has both spellings, and warns of the second.
+    return getattr(result, "is_error" if hasattr(result, "is_error") else "isError", None) is True
 
 
 def checked_results(results: Iterable[ToolResult]) -> list[ToolResult]:

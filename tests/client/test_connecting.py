@@ -100,10 +100,11 @@ def test_nothing_is_sent_before_the_first_call_and_no_password_is_shown(connect)
 
 def test_an_async_guard_serves_one_event_loop_after_another(server):
     guard = AsyncGuard.from_url(server.url)
-    run = asyncio.run(guard.start("r"))
-    assert [asyncio.run(run.begin()).number for _ in range(2)] == [1, 2]
     with server.client() as client:
-        wait_until(lambda: len(client.client_list()) <= 2, "each loop to close its connection")
+        before = len(client.client_list())
+        run = asyncio.run(guard.start("r"))
+        assert [asyncio.run(run.begin()).number for _ in range(2)] == [1, 2]
+        wait_until(lambda: len(client.client_list()) <= before, "each loop to close its connection")
 
 
 def test_a_blocking_guard_works_inside_an_event_loop():

@@ -73,7 +73,9 @@ def test_each_reminder_reaches_exactly_one_turn(server):
 
 
 def test_a_stall_is_warned_of_once_before_it_stops_them_all(server):
-    policy = Policy(repeat_thresholds=None, evidence_threshold=None)
+    policy = Policy(
+        repeat_thresholds=None, evidence_threshold=None, nothing_new_warn=None, nothing_new_stop=None
+    )
     told, snapshot, events = share(server, policy, lambda n: [ToolResult("read", {}, "same")])
     assert str(snapshot.verdict) == "stuck/no_progress"
     assert [item for report in told for item in report["advice"]] == [("no_progress", "read")]

@@ -35,11 +35,19 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_a_plain_install_guards_and_prices_a_turn(package, source, tmp_path):
+def test_an_install_from_git_has_every_script(source, tmp_path):
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", git_url(source))
+    scripts = [
+        {path.relative_to(lua) for path in lua.rglob("*.lua")}
+        for lua in (ROOT / "lua", tmp_path / "site/guard/lua")
+    ]
+    assert scripts[0] == scripts[1]
+
+
+def test_a_plain_install_guards_and_prices_a_turn(source, tmp_path):
     python = tmp_path / "venv/bin/python"
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(python, "-m", "pip", "install", "--no-compile", package(source))
+    run(python, "-m", "pip", "install", "--no-compile", wheel(source))
     shutil.rmtree(source)
 
     page = ROOT / "docs/reference/usage.md"

@@ -3,7 +3,7 @@ from functools import wraps
 import pytest
 from celery import Celery, chord
 
-from guard import Guard, GuardUnavailable, LaneStopped, RunNotFound, RunStopped, TurnBusy
+from guard import BudgetSpent, Guard, GuardUnavailable, LaneStopped, RunNotFound, RunStopped, TurnBusy
 from guard.integrations.celery import TurnTask, wait_for_verdict
 from tests.integrations.celery.site import Order, body
 from tests.support.servers import wait_until
@@ -226,7 +226,8 @@ def test_a_bad_annotation_is_refused_by_name(option):
 
 def test_a_good_annotation_takes_full_effect():
     task = annotated(lease=8, postpone_for=(KeyError,))
-    assert (task.renewer._interval, set(task.passing_errors)) == (2, {GuardUnavailable, TurnBusy, KeyError})
+    assert task.renewer._interval == 2
+    assert set(task.passing_errors) == {GuardUnavailable, TurnBusy, BudgetSpent, KeyError}
 
 
 @pytest.mark.parametrize(("calls", "outcome", "turns"), [(3, "completed", 4), (99, "stuck", 9)])
