@@ -1,5 +1,5 @@
 -- Charges an attempt's spending in the middle of its turn.
--- In: a report. Out: ok or stopped. Events: warning, warning_cleared, terminated.
+-- In: a report. Out: ok, stopped or lane_stopped. Events: warning, warning_cleared, terminated.
 local reports = require('turns.reports')
 local runs = require('records.run')
 

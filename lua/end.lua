@@ -1,7 +1,7 @@
 -- Ends a turn with its tool results, and with `pause` has its lane wait.
--- In: a report, results, checkpoint?, pause?, text? (the digest of an answer that it pauses on).
+-- In: a report, results?, checkpoint?, pause?, text? (the digest of an answer that it pauses on).
 -- Out: ok, with `paused`; stopped, lane_stopped or done.
--- Events: warning, warning_cleared, paused, lane_stopped, terminated.
+-- Events: warning, warning_cleared, paused, resumed, lane_stopped, terminated.
 local ending = require('turns.ending')
 local reports = require('turns.reports')
 local results = require('rules.results')

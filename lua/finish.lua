@@ -1,6 +1,6 @@
 -- Ends a turn with the model's answer. In `main` that completes the run, unless a stall warning stands.
 -- In: a report, text? (its digest), checkpoint?. Out: verdict (to the attempt that completed the run), ok, stopped,
--- lane_stopped or done. Events: warning, warning_cleared, lane_stopped, terminated.
+-- lane_stopped or done. Events: warning, warning_cleared, resumed, lane_stopped, terminated.
 local ending = require('turns.ending')
 local refusals = require('turns.refusals')
 local reports = require('turns.reports')

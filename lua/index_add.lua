@@ -1,5 +1,5 @@
--- Enters a run in the index, or brings its turn forward.
--- In: entry, due_in_ms. Out: ok, with a few entries that no sweep has looked at, for the caller to check.
+-- Enters a run in the index, or makes it due sooner.
+-- In: entry, due_in_ms. Out: ok, with a few `neglected` entries that no sweep has seen, for the caller to check.
 local clock = require('runtime.clock')
 local index = require('records.index')
 local requests = require('runtime.request')

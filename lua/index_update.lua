@@ -1,4 +1,4 @@
--- Takes runs out of the index, and gives claimed ones their next turn.
+-- Takes runs out of the index, and says when claimed ones are due again.
 -- In: ended (entries), live? (each entry's due_in_ms), claimed_until_ms?. Out: ok.
 local clock = require('runtime.clock')
 local index = require('records.index')

@@ -1,5 +1,5 @@
 -- Ends a turn with its tool results, and begins the lane's next one.
--- In: a report, results, checkpoint?, numbered?, handed_out? (it has given its turn before).
+-- In: a report, results?, checkpoint?, numbered?, handed_out? (it has given its turn before).
 -- Out: turn, or a refusal as from end or begin.
 -- Events: those of end and begin.
 local admission = require('turns.admission')

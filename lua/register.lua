@@ -1,5 +1,6 @@
 -- Stores the task that drives a lane, in place of any that it has.
--- In: task, payload?, resend_ms?. Out: ok, with the epoch and any message to publish; stopped or lane_stopped.
+-- In: task, payload?, resend_ms?. Out: ok, with the epoch and any message to publish; stopped, lane_stopped or
+-- refused.
 local messages = require('turns.messages')
 local runs = require('records.run')
 local tasks = require('records.tasks')

@@ -1,5 +1,5 @@
 -- Gives up an attempt's lease and its hold, so that another attempt can begin at once.
--- In: a report, delay_ms? (until that attempt is due). Out: ok or stopped.
+-- In: a report, delay_ms? (until that attempt is due). Out: ok, stopped or lane_stopped.
 -- Events: warning, warning_cleared, terminated.
 local leases = require('turns.leases')
 local reports = require('turns.reports')

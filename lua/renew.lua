@@ -1,6 +1,6 @@
 -- Prolongs an attempt's lease and its hold.
--- In: a report, lease_ms, hold_ms. Out: ok, stopped, done, or busy if a later attempt has the turn, or other holds
--- have taken the room of one that lapsed.
+-- In: a report, lease_ms, hold_ms. Out: ok, stopped, lane_stopped, done, or busy if a later attempt has the turn,
+-- or other holds have taken the room of one that lapsed.
 -- Events: warning, warning_cleared, terminated.
 local leases = require('turns.leases')
 local refusals = require('turns.refusals')

@@ -1,5 +1,5 @@
 -- Reads the rules by which a lane's results are fingerprinted, for a worker that has only a turn's token.
--- Out: ok, with tools, lane_tools? and error_scopes.
+-- Out: ok, with tools, lane_tools?, error_scopes and preview?.
 local runs = require('records.run')
 local tool_rules = require('records.tool_rules')
 

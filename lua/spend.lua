@@ -1,5 +1,5 @@
 -- Charges spending that belongs to no turn. It is counted after a verdict too, as it was billed.
--- In: id, and amounts or keyed? as in a report. Out: ok or stopped. Events: warning, terminated.
+-- In: id, and amounts or keyed? as in a report. Out: ok, stopped or lane_stopped. Events: warning, terminated.
 local receipts = require('records.receipts')
 local budgets = require('rules.budgets')
 local reports = require('turns.reports')

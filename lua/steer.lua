@@ -1,5 +1,5 @@
 -- Forgives a lane's turns without progress, as a person has changed its direction.
--- In: id, new_context?. Out: ok or stopped. Events: steered, warning_cleared, warning, terminated.
+-- In: id, new_context?. Out: ok, stopped or lane_stopped. Events: steered, warning_cleared, warning, terminated.
 local events = require('records.events')
 local no_progress = require('rules.no_progress')
 local nothing_new = require('rules.nothing_new')
