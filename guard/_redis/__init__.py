@@ -1,1 +1,1 @@
-"""This package sends a command to the right Redis server and returns its reply, in bounded time."""
+"""Send a command to the right Redis server and return its reply, in bounded time."""

@@ -1,4 +1,4 @@
-"""This module pools connections to Redis for asyncio code."""
+"""Pool connections to Redis for asyncio code."""
 
 import asyncio
 from collections import defaultdict
@@ -23,7 +23,7 @@ from guard._redis.connections import (
 
 
 class _AsyncPool:
-    """Holds one event loop's connections to one server, and limits how many are in use."""
+    """Hold one event loop's connections to one server, and limit how many are in use."""
 
     def __init__(self) -> None:
         self.idle: list[AsyncLink] = []
@@ -59,7 +59,7 @@ class _AsyncPool:
 
 
 class AsyncConnections:
-    """Keeps separate pools for each event loop, since a connection cannot move between loops."""
+    """Keep separate pools for each event loop, since a connection cannot move between loops."""
 
     def __init__(self) -> None:
         self._loops: dict[asyncio.AbstractEventLoop, tuple[defaultdict[Node, _AsyncPool], object]] = {}

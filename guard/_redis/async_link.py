@@ -22,7 +22,7 @@ _PLAIN = (redis.asyncio.Connection, redis.asyncio.SSLConnection, redis.asyncio.U
 
 
 class AsyncLink:
-    """Carries one exchange at a time, and must be closed after one that raises."""
+    """Carry one exchange at a time. Close it after one that raises."""
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
@@ -61,7 +61,7 @@ class AsyncLink:
 
 
 class _RedisProtocol(asyncio.Protocol):
-    """Takes over an open transport, and resolves one future with the replies of each exchange."""
+    """Take over an open transport, and resolve one future with the replies of each exchange."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._loop = transport, asyncio.get_running_loop()

@@ -1,4 +1,4 @@
-"""This module pools connections to Redis for blocking code.
+"""Pool connections to Redis for blocking code.
 
 Its coroutines never suspend, so `complete` finishes each in a single step.
 """
@@ -28,7 +28,7 @@ from guard._redis.connections import (
 
 
 class _BlockingPool:
-    """Holds the connections to one server, and limits how many are in use."""
+    """Hold the connections to one server, and limit how many are in use."""
 
     def __init__(self) -> None:
         self.idle: list[Any] = []
@@ -55,7 +55,7 @@ class _BlockingPool:
 
 
 class BlockingConnections:
-    """Pools connections whose timeout is `socket_timeout`, and opens a temporary one for a shorter wait."""
+    """Pool connections whose timeout is `socket_timeout`, and open a temporary one for a shorter wait."""
 
     def __init__(self, socket_timeout: float | None) -> None:
         self._socket_timeout = socket_timeout

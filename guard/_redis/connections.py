@@ -1,4 +1,4 @@
-"""This module defines the interface that the blocking and the asyncio connections share.
+"""Define the interface that the blocking and the asyncio connections share.
 
 Only they touch sockets, so the code above them is written once, as coroutines. They use redis-py's
 connections without its clients and pools, which resend silently, block for up to a minute, fail past
@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from redis.exceptions import ResponseError
 
-Command = tuple[Any, ...]
+type Command = tuple[Any, ...]
 
 MOST_CONNECTIONS = 64
 # Each connection made allows one more. A TLS connection costs as much as hundreds of calls, so a burst that
@@ -25,7 +25,7 @@ class PoolBusy(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """Names one server, and holds the redis-py connection class and settings that reach it."""
+    """Name one server, and hold the redis-py connection class and settings that reach it."""
 
     name: str
     connection_class: Any
@@ -39,7 +39,7 @@ class Node:
 
 
 class Connections(Protocol):
-    """Sends commands and reads their replies, either by blocking or on an event loop."""
+    """Send commands and read their replies, either by blocking or on an event loop."""
 
     async def exchange(self, node: Node, commands: Sequence[Command], wait: float | None) -> list[Any]:
         """Send commands on one connection, and return the replies within `wait` or raise the first error."""

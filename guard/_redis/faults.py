@@ -1,4 +1,4 @@
-"""This module tells transient Redis errors from permanent ones, and describes each in words.
+"""Tell transient Redis errors from permanent ones, and describe each in words.
 
 An error's text can quote a host, a path, a user or a key. So only its class and its opening words decide.
 """
@@ -13,8 +13,8 @@ from guard._errors import GuardError
 SILENT = "did not answer in time"
 
 _NO_PERMISSION = "NOPERM|ACL failure|The user executing the script can't"
-_CROSS_SLOT = "CROSSSLOT|(Script|Command) .* hash to the same slot"
 _PERMANENT = {
+    "CROSSSLOT|(Script|Command) .* hash to the same slot": "its keys span hash slots",
     "WRONGTYPE": "a key of this run's name holds another type of value; use another prefix or id",
     _NO_PERMISSION: "this user lacks a permission",
     "This instance has cluster support disabled": "it is not a cluster; use a redis:// URL",
@@ -54,12 +54,8 @@ _CODES: dict[type[BaseException], str] = {
 _SCRIPT_PLACE = re.compile(r"\AError running script \(call to \w+\): (\S+: ?\d+: +)*-?")
 
 
-class CrossSlot(GuardError):
-    """Redis refused a script because its keys are in different hash slots."""
-
-
 class TransientFault(exceptions.RedisError):
-    """Reports a transient fault that the guard found itself, in words that follow the server's name."""
+    """Report a transient fault that the guard found itself, in words that follow the server's name."""
 
 
 class ConnectionClosed(exceptions.ConnectionError):
@@ -96,10 +92,9 @@ def lacks_permission(error: BaseException) -> bool:
 def _refusal(error: exceptions.ResponseError, server: str) -> GuardError:
     # Redis quotes the arguments of a command that it does not know, and AUTH's is the password.
     error.args = (str(error).partition(", with args beginning with")[0],)
-    if _opens_with(error, _CROSS_SLOT):
-        return CrossSlot(f"Redis ({server}) refused the call, as its keys span hash slots: {error}")
     meaning = _meaning(error, _PERMANENT)
-    return GuardError(f"Redis ({server}) refused the call{f', as {meaning}' if meaning else ''}: {error}")
+    why = f", as {meaning}" if meaning else ""
+    return GuardError(f"Redis ({server}) refused the call{why}: {error}")
 
 
 def _connection_fault(error: Exception, server: str) -> str:

@@ -1,4 +1,4 @@
-"""This module keeps a guard's store inside the process, on fakeredis."""
+"""Keep a guard's store inside the process, on fakeredis."""
 
 import re
 from collections.abc import Coroutine, Sequence
@@ -15,12 +15,14 @@ _LIBRARY_LINE = re.compile(r"user_function:(\d+)")
 
 
 class Memory(Topology):
+    """Route every key to one fakeredis server in this process."""
+
     def adapted(self, connections: Connections) -> Connections:
         return _ScriptsAsFunctions(connections)
 
 
 class _ScriptsAsFunctions:
-    """Sends scripts as Redis functions, which fakeredis compiles once and not at every call."""
+    """Send scripts as Redis functions, which fakeredis compiles once and not at every call."""
 
     def __init__(self, connections: Connections) -> None:
         self._connections = connections

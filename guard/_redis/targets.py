@@ -1,4 +1,4 @@
-"""This module builds a topology from a URL, or from the settings of a redis-py client."""
+"""Build a topology from a URL, or from the settings of a redis-py client."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,6 +11,7 @@ import redis.asyncio.connection
 import redis.asyncio.sentinel
 import redis.connection
 import redis.sentinel
+lazy import fakeredis  # slow to import, and of no use with a server
 
 from guard._redis.connections import Node
 from guard._redis.memory import Memory
@@ -32,9 +33,8 @@ def from_url(url: str, *, is_async: bool) -> Topology:
     transport, _, kind = scheme.lower().partition("+")
     if transport == "memory" and not kind:
         return Memory(_memory(is_async))
-    if (transport, kind) != ("unix", "") and (
-        transport not in ("redis", "rediss") or kind not in ("", "cluster", "sentinel")
-    ):
+    is_over_tcp = transport in ("redis", "rediss") and kind in ("", "cluster", "sentinel")
+    if not (is_over_tcp or (transport, kind) == ("unix", "")):
         raise ValueError(f"url must start with {SCHEMES}")
     try:
         parts = urlsplit(f"{transport}://{rest}")
@@ -63,7 +63,7 @@ def _parse_many(
     parts: SplitResult, path: str, query: str, is_async: bool
 ) -> tuple[list[Address], Any, dict[str, Any]]:
     credentials, at, hosts = parts.netloc.rpartition("@")
-    default_port = 26379 if parts.path != path else 6379
+    default_port = 26379 if parts.path != path else 6379  # only a Sentinel URL has a service in its path
     split = [urlsplit(f"//{host}") for host in _checked_name(hosts).split(",")]
     addresses = [(host.hostname or "localhost", host.port or default_port) for host in split]
     return addresses, *_parse(f"{parts.scheme}://{credentials}{at}host{path}?{query}", is_async)
@@ -90,8 +90,6 @@ def _sentinels(parts: SplitResult, is_async: bool) -> Topology:
 
 
 def _memory(is_async: bool) -> Node:
-    import fakeredis  # slow to import, and of no use with a server
-
     client = fakeredis.FakeAsyncRedis if is_async else fakeredis.FakeRedis
     pool = client(server=fakeredis.FakeServer()).connection_pool
     return Node("memory://", pool.connection_class, _ours(pool.connection_kwargs))

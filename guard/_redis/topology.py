@@ -1,4 +1,4 @@
-"""This module finds the server that has a key: a single server, a Sentinel primary or a cluster shard."""
+"""Find the server that has a key: a single server, a Sentinel primary or a cluster shard."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -21,10 +21,10 @@ PRIMARY_TRUSTED_SECONDS = 0.5
 
 
 class Topology:
-    """Routes every key to one server. Subclasses look their primaries up, and again after `invalidate`."""
+    """Route every key to one server. Subclasses look their primaries up, and again after `invalidate`."""
 
     has_slots = False
-    """Whether a script's keys must share a slot. A cluster behind a plain URL shows only by `CrossSlot`."""
+    """Whether a script's keys must share a slot. It is false for a cluster behind a plain URL."""
 
     def __init__(self, node: Node) -> None:
         self.name, self._only = node.name, node
@@ -61,12 +61,12 @@ class Topology:
 
 
 class _Discovered(Topology):
-    """Finds primaries by asking a seed node. A seed that fails goes last, so it costs only one try."""
+    """Find primaries by asking a seed node. A seed that fails goes last, so it costs only one try."""
 
     def __init__(
         self, name: str, seeds: list[Node], make_node: Callable[[Address], Node], remap: Remap | None
     ) -> None:
-        """`remap` turns an address that a server announces into one that can be reached from here."""
+        """Use `remap` to turn an address that a server announces into one that can be reached from here."""
         self.name, self._seeds, self._make_node, self._remap = name, seeds, make_node, remap
         self._nodes: dict[Address, Node] = {}
 
@@ -91,7 +91,7 @@ class _Discovered(Topology):
 
 
 class Sentinels(_Discovered):
-    """Routes every key to the primary that the Sentinels name."""
+    """Route every key to the primary that the Sentinels name."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class Sentinels(_Discovered):
         remap: Remap | None = None,
         min_peers: int = 0,
     ) -> None:
-        """A Sentinel that knows fewer than `min_peers` others is not believed."""
+        """Believe only a Sentinel that knows at least `min_peers` others."""
         super().__init__(f"Sentinel service {service!r}", sentinels, make_node, remap)
         self._service, self._min_peers, self._trusted_until = service, min_peers, 0.0
         self._primary: Node | None = None
@@ -158,7 +158,7 @@ type Shard = list[Node]  # its primary, then its healthy replicas
 
 
 class Cluster(_Discovered):
-    """Routes each key to the primary of the shard that serves its slot."""
+    """Route each key to the primary of the shard that serves its slot."""
 
     has_slots = True
 

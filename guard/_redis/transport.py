@@ -1,4 +1,4 @@
-"""This module sends commands to Redis, and resends them until they are answered or the time is up."""
+"""Send commands to Redis, and resend them until they are answered or the time is up."""
 
 import random
 import time
@@ -20,7 +20,7 @@ _jitter = random.SystemRandom()  # leaves a program's seeded generator alone
 
 
 class TimedCall:
-    """Sends the commands of one call, under one deadline."""
+    """Send the commands of one call, under one deadline."""
 
     __slots__ = ("deadline", "last_node", "redirected_to", "transport")
 
@@ -55,7 +55,7 @@ class TimedCall:
 
 
 class Transport:
-    """Makes calls to one Redis deployment, and retries them through transient faults.
+    """Make calls to one Redis deployment, and retry them through transient faults.
 
     With no `timeout`, it waits for a reply for ever, but retries a fault only for `DEFAULT_TIMEOUT`.
     """

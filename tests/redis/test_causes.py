@@ -10,7 +10,6 @@ import pytest
 
 from guard import Guard, GuardError, GuardUnavailable, admin
 from guard._completion import complete
-from guard._redis.faults import CrossSlot
 from tests.support.deployments import Member
 from tests.support.processes import Tethered
 from tests.support.proxy import Proxy
@@ -101,7 +100,7 @@ def test_only_a_cluster_refuses_keys_of_different_slots(deploy, kind):
         call = transport.retrying(lambda call: call.send(b"a", ("EVAL", "return 1", 2, "a", "b")))
         assert transport.topology.has_slots == (kind == "cluster")
         if kind == "cluster":
-            with pytest.raises(CrossSlot, match="hash slots"):
+            with pytest.raises(GuardError, match="as its keys span hash slots"):
                 complete(call)
         else:
             assert complete(call) == 1
