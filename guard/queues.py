@@ -1,12 +1,12 @@
-"""What a task queue needs to drive lanes and lose none. The Celery integration is built on it."""
+"""Let a task queue drive lanes and lose none. The Celery integration is built on this."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from guard._client import run as runs
 from guard._client.blocking import Guard, Run
-from guard._client.index import Entry
-from guard._client.sweeping import CLAIM_MS, Message, Sweep
+from guard._client.delivery.index import Entry
+from guard._client.fleet.sweeping import CLAIM_MS, Message, Sweep
 from guard._client.turn import milliseconds
 from guard._completion import complete
 from guard._store.requests import Reply, new_id

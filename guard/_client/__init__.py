@@ -1,1 +1,1 @@
-"""`Guard`, `Run` and `Turn`: their calls, written once as coroutines, and the two faces over them."""
+"""Implement `Guard`, `Run` and `Turn` once, as coroutines, and give them a blocking and an asyncio face."""

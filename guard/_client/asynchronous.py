@@ -1,4 +1,4 @@
-"""The asyncio face: the core's coroutines as they are."""
+"""Offer the core's coroutines as they are, for asyncio."""
 
 from typing import Self
 

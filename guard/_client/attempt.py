@@ -1,4 +1,4 @@
-"""One attempt of a turn, as the process that holds it knows it."""
+"""Track one attempt of a turn in the process that holds it."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The blocking face: the core's coroutines, completed over connections that never suspend them."""
+"""Offer the core's coroutines as blocking calls, over connections that never suspend them."""
 
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from functools import wraps

@@ -1,15 +1,15 @@
-"""A guard, and the calls on it. They are the methods of both `Guard` and `AsyncGuard`."""
+"""Define the calls on a guard, which are the methods of both `Guard` and `AsyncGuard`."""
 
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, ClassVar, Literal, Self
 
 from guard._client import shared, starting
-from guard._client.dispatcher import Dispatcher
-from guard._client.hooks import Hooks, OnCharge, OnEvent
-from guard._client.listing import OnError, snapshots
-from guard._client.outages import BufferingDispatcher
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.delivery.hooks import Hooks, OnCharge, OnEvent
+from guard._client.delivery.outages import BufferingDispatcher
+from guard._client.fleet.listing import OnError, snapshots
+from guard._client.fleet.sweeping import Sweep
 from guard._client.run import BaseRun
-from guard._client.sweeping import Sweep
 from guard._client.turn import BaseTurn
 from guard._models.policy import Policy
 from guard._models.records import Snapshot
@@ -20,7 +20,7 @@ from guard._store.requests import new_id
 from guard._store.tokens import read_token
 from guard.limits import ID_BYTES, check_seconds, checked_count, checked_labels, checked_text
 
-OnUnavailable = Literal["raise", "allow"]
+type OnUnavailable = Literal["raise", "allow"]
 
 DEFAULT_PREFIX = "guard"
 DEFAULT_UNGUARDED_TURNS = 10
@@ -80,9 +80,8 @@ class BaseGuard[RunT: BaseRun[Any], TurnT: BaseTurn, BudgetT: shared.BaseBudget]
         check_seconds("timeout", timeout)
         topology = targets.from_url(url, is_async=cls._is_async)
         # In memory nothing can be lost on the way, so a slow call is only slow.
-        transport = Transport(
-            topology, None if topology.name == "memory://" else timeout, is_async=cls._is_async
-        )
+        time_limit = None if topology.name == "memory://" else timeout
+        transport = Transport(topology, time_limit, is_async=cls._is_async)
         return cls(
             transport,
             prefix,
@@ -159,9 +158,8 @@ def runs(
 
 def budgets(self: BaseGuard[Any, Any, Any], name: str | None = None) -> AsyncGenerator[BudgetStatus]:
     """Yield the status of each counter of a shared budget, or of all, in its present period."""
-    return shared.statuses(
-        self._dispatcher, None if name is None else checked_text("name", name, ID_BYTES), past=False
-    )
+    checked = None if name is None else checked_text("name", name, ID_BYTES)
+    return shared.statuses(self._dispatcher, checked, past=False)
 
 
 async def close(self: BaseGuard[Any, Any, Any]) -> None:

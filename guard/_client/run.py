@@ -1,4 +1,4 @@
-"""A run, and the calls on it. They are the methods of both `Run` and `AsyncRun`."""
+"""Define the calls on a run, which are the methods of both `Run` and `AsyncRun`."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,8 +11,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from guard._client.attempt import Attempt
-from guard._client.dispatcher import Dispatcher
-from guard._client.index import Entry
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.delivery.index import Entry
 from guard._client.spending import Expense, Tally, amounts
 from guard._client.turn import HOLD_MS, BaseTurn, LaneContext, delay_field, milliseconds, read_rules
 from guard._errors import GuardUnavailable
@@ -119,7 +119,7 @@ async def hand_off(self: BaseRun[Any], number: int, *, lane: str = "main", delay
 
 
 async def steer(self: BaseRun[Any], lane: str = "main", *, new_context: bool = False) -> None:
-    """A person has changed the lane's direction. Call it once the instruction is stored.
+    """Record that a person has changed the lane's direction. Call it once the instruction is stored.
 
     `new_context`: another agent takes the lane over, which has not read what the last one did.
     """
@@ -137,6 +137,7 @@ async def resume(self: BaseRun[Any], lane: str | None = None) -> None:
 
 
 async def wake(run: BaseRun[Any], **fields: Any) -> Reply:
+    """End a pause, and make the run due for a sweep if it has tasks. Return the script's reply."""
     request: Request[Reply] = run._request("resume", lambda reply: reply, id=new_id(), **fields)
 
     async def resume_and_index() -> Reply:
@@ -166,12 +167,12 @@ async def extend(self: BaseRun[Any], **limits: float | Decimal | timedelta | str
 
 
 async def stop(self: BaseRun[Any], note: str = "") -> Verdict:
-    """End the run as `cancelled`, unless it has ended. Returns the verdict that stands."""
+    """End the run as `cancelled`, unless it has ended. Return the verdict that stands."""
     return await _declare(self, Outcome.CANCELLED, note)
 
 
 async def fail(self: BaseRun[Any], note: str = "") -> Verdict:
-    """End the run as `failed`, unless it has ended. Returns the verdict that stands."""
+    """End the run as `failed`, unless it has ended. Return the verdict that stands."""
     return await _declare(self, Outcome.FAILED, note)
 
 
@@ -189,9 +190,9 @@ async def snapshot(self: BaseRun[Any]) -> Snapshot:
     return (await summary(self)).snapshot()
 
 
-async def summary(self: BaseRun[Any]) -> Summary:
-    request = self._request("snapshot", partial(Summary, self.id))
-    return await self._dispatcher.call(request)
+async def summary(run: BaseRun[Any]) -> Summary:
+    request = run._request("snapshot", partial(Summary, run.id))
+    return await run._dispatcher.call(request)
 
 
 async def events(self: BaseRun[Any]) -> list[Event]:

@@ -1,13 +1,14 @@
-"""A shared budget's counter, and the calls on it. They are the methods of both `Budget` and `AsyncBudget`."""
+"""Define the calls on a shared counter, which are the methods of both `Budget` and `AsyncBudget`."""
 
+import builtins
 from collections.abc import AsyncGenerator, Sequence
 from decimal import Decimal
 from functools import partial
 
 from pydantic import ValidationError
 
-from guard._client.dispatcher import Dispatcher
-from guard._client.finding import pages
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.fleet.finding import pages
 from guard._models import periods
 from guard._models.fields import faults
 from guard._models.shared import BudgetStatus, SharedBudget
@@ -52,7 +53,9 @@ async def history(self: BaseBudget) -> list[BudgetStatus]:
     starts = [periods.start_of(budget.period, budget.zone, now_ms)]
     while starts[-1] > max(0, now_ms - counters.keep_ms(budget)):
         starts.append(periods.start_of(budget.period, budget.zone, starts[-1] - 1))
-    found, _ = await self._read(starts[:0:-1]) if starts[1:] else ([], 0)
+    if not (past := starts[1:]):
+        return []
+    found, _ = await self._read(past[::-1])
     return [counters.status(counter, now_ms) for counter in found]
 
 
@@ -79,15 +82,15 @@ async def unset(self: BaseBudget) -> None:
     await _override(self)
 
 
-async def _override(self: BaseBudget, **fields: object) -> None:
-    await self._dispatcher.as_one_call(partial(_write_override, self, fields))
+async def _override(handle: BaseBudget, **fields: object) -> None:
+    await handle._dispatcher.as_one_call(partial(_write_override, handle, fields))
 
 
-async def _write_override(self: BaseBudget, fields: dict[str, object]) -> None:
-    dispatcher = self._dispatcher
+async def _write_override(handle: BaseBudget, fields: dict[str, object]) -> None:
+    dispatcher = handle._dispatcher
     while True:
-        budget, now_ms = await self._definition()
-        layout = counters.layout(dispatcher.keys, budget, self.value, now_ms)
+        budget, now_ms = await handle._definition()
+        layout = counters.layout(dispatcher.keys, budget, handle.value, now_ms)
         keys = [layout["definition"].encode(), dispatcher.keys.absent]
         reply = await dispatcher.ask("override", keys, budget=layout, **fields)
         if reply["status"] == "ok":
@@ -98,13 +101,12 @@ async def statuses(dispatcher: Dispatcher, name: str | None, *, past: bool) -> A
     """Yield the counters of one budget or of all, in the present period or with `past` in any."""
     if name is not None:
         await definition(dispatcher, name)
-    seen: dict[bytes, None] = {}
-    ended: dict[
-        tuple[bytes, ...], None
-    ] = {}  # most keys are history, which need not be read to be passed over
+    seen = builtins.set[bytes]()  # `set` is a call here
+    # Most keys are history, which need not be read once their period is known to have ended.
+    ended = builtins.set[tuple[bytes, ...]]()
     async for _, page in pages(dispatcher, dispatcher.keys.counters_pattern(name), "TYPE", "hash"):
         if keys := [key for key in page if key not in seen and _period_of(key) not in ended]:
-            seen.update(dict.fromkeys(keys))
+            seen.update(keys)
             found, now_ms = await _read(dispatcher, keys)
             for counter in found:
                 if "name" not in counter:
@@ -113,7 +115,7 @@ async def statuses(dispatcher: Dispatcher, name: str | None, *, past: bool) -> A
                     yield counters.status(counter, now_ms)
                 else:
                     budget = dispatcher.keys.definition(counter["name"])
-                    ended[budget.encode(), counter["starts_at_ms"].encode()] = None
+                    ended.add((budget.encode(), counter["starts_at_ms"].encode()))
 
 
 def _period_of(key: bytes) -> tuple[bytes, ...]:

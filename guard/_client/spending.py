@@ -1,4 +1,4 @@
-"""What the holder of an attempt has spent, in the form in which the scripts are told of it."""
+"""Add up what an attempt has spent, in the form that the scripts take."""
 
 from dataclasses import dataclass
 from threading import Lock
@@ -10,7 +10,7 @@ from guard._models.usage import Usage
 from guard._store.requests import new_id, this_process
 from guard.limits import ID_BYTES, KEY_BYTES, checked_count, checked_text
 
-Amounts = dict[str, int]
+type Amounts = dict[str, int]
 """What is added to each counter of a run, and how many of the tokens are `unpriced`."""
 
 
@@ -48,13 +48,13 @@ class Expense:
 
     @property
     def model(self) -> str | None:
-        """As a counter's row names it. No name is a reason to lose a charge."""
+        """The model's name in a counter. A bad name is mended, as refusing it would lose the charge."""
         name = self.usage and self.usage.model
         return name[:ID_BYTES].encode(errors="replace").decode() if name else None
 
     @property
     def share(self) -> dict[str, Any]:
-        """Its amounts, with the model to which shared budgets put them down."""
+        """The amounts, with the model under which shared budgets count them."""
         return {**self.amounts, "model": self.model} if self.model else self.amounts
 
     @classmethod

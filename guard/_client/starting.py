@@ -1,4 +1,4 @@
-"""Creates a run, with its entry in the index."""
+"""Create a run, with its entry in the index."""
 
 import time
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from guard._client import run as runs
-from guard._client.index import Entry
+from guard._client.delivery.index import Entry
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._models.policy import Policy
 from guard._store import counters
@@ -35,7 +35,8 @@ async def create(
             raise
         if not old.verdict:
             raise ValueError(f"run {continues!r} is live, and only a run that has ended can be continued")
-        policy, labels = policy or old.policy, old.labels if labels is None else labels
+        policy = policy or old.policy
+        labels = old.labels if labels is None else labels
         inherited = stored.continuation_fields(old)
 
     # Checked again, as `model_copy(update=...)` validates nothing.

@@ -1,11 +1,11 @@
-"""A turn, and the calls on it. They are the methods of both `Turn` and `AsyncTurn`."""
+"""Define the calls on a turn, which are the methods of both `Turn` and `AsyncTurn`."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 from guard._client.attempt import Attempt
-from guard._client.dispatcher import Dispatcher
+from guard._client.delivery.dispatcher import Dispatcher
 from guard._client.spending import Expense
 from guard._evidence.digests import NO_RULES, Rules, known_rules, stored_rules
 from guard._evidence.fingerprint import fingerprint
@@ -215,7 +215,7 @@ async def pause(
     usage: Usage | None = None,
     checkpoint: str | None = None,
 ) -> bool:
-    """End the turn and pause its lane. Returns false if a resume of a task's lane has come first.
+    """End the turn and pause its lane. Return false if a resume of a task's lane has come first.
 
     `text` is the model's answer, by which a turn without results is judged, as for `finish`.
     """
@@ -239,8 +239,8 @@ async def finish(
 async def renew(self: BaseTurn) -> None:
     """Make the lease, and any reservation, last its full term again from now.
 
-    Raises `TurnBusy` if a later attempt has taken the turn, or other holds the room of a lapsed
-    reservation; and `TurnDone` if the turn has ended.
+    Raise `TurnBusy` if a later attempt has taken the turn, or if the reservation has lapsed and others have
+    taken its room. Raise `TurnDone` if the turn has ended.
     """
     await self._report("renew", nothing, lease_ms=self._lease_ms or 0, hold_ms=self._lease_ms or HOLD_MS)
 

@@ -1,4 +1,4 @@
-"""What an operator's tools need beyond `Guard`: the stored keys, the servers, and the fleet's notices."""
+"""Give an operator's tools what `Guard` does not: the stored keys, the servers and the fleet's notices."""
 
 from guard._client.run import EXTENDABLE
 from guard._models.budgets import BUDGETS, RunBudget, Unit

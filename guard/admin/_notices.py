@@ -1,4 +1,4 @@
-"""The warnings and verdicts that the scripts publish."""
+"""Follow the warnings and verdicts that the scripts publish."""
 
 import random
 import time
@@ -20,7 +20,7 @@ _QUIET_SECONDS = 2
 
 
 def channel(guard: Guard) -> str:
-    """The channel on which the guard's runs publish their warnings and verdicts."""
+    """Return the channel on which the guard's runs publish their warnings and verdicts."""
     return guard._dispatcher.keys.channel
 
 
@@ -45,13 +45,12 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
                     elif event := _event(message["data"]):
                         yield event
         except (redis.RedisError, GuardUnavailable) as error:
-            fault = (
-                error
-                if isinstance(error, GuardUnavailable)
-                else f"Redis ({name}) {transient_cause(error, name)}"
-            )
+            if isinstance(error, GuardUnavailable):
+                fault = str(error)
+            else:
+                fault = f"Redis ({name}) {transient_cause(error, name)}"
             if not has_begun:
-                raise GuardUnavailable(str(fault)) from error
+                raise GuardUnavailable(fault) from error
             if is_watching:
                 on_status(f"{fault}; notices are missed until it is back")
             is_watching = False
@@ -60,7 +59,7 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
 
 
 def _messages(subscription: Any) -> Iterator[dict[str, Any]]:
-    """A quiet server is pinged, so that a dead one is not taken for a healthy fleet."""
+    """Yield the messages, and ping a quiet server, so that a dead one is not taken for a healthy fleet."""
     awaits_answer = True
     while True:
         if message := subscription.get_message(timeout=_QUIET_SECONDS):

@@ -1,4 +1,4 @@
-"""Plain clients of a guard's servers."""
+"""Make plain clients of a guard's servers."""
 
 import redis
 from redis.backoff import NoBackoff
@@ -10,7 +10,7 @@ from guard._redis.transport import DEFAULT_TIMEOUT, TimedCall
 
 
 def primaries(guard: Guard) -> dict[str, redis.Redis]:
-    """A plain client of each primary, by its address. Close them after use."""
+    """Return a plain client of each primary, by its address. Close them after use."""
     transport = guard._dispatcher.transport
     timeout, once = transport.socket_timeout or DEFAULT_TIMEOUT, Retry(NoBackoff(), 0)
     return {

@@ -1,4 +1,4 @@
-"""What is stored for runs, key by key."""
+"""Read and delete what is stored for runs, key by key."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from guard._client import finding, listing, shared
+from guard._client import shared
 from guard._client.blocking import Guard, Run, drain
-from guard._client.dispatcher import Dispatcher
-from guard._client.index import Entry
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.delivery.index import Entry
+from guard._client.fleet import finding, listing
 from guard._completion import complete
 from guard._models.shared import BudgetStatus, SharedBudget
 from guard._redis.connections import Command
@@ -31,7 +32,7 @@ class Evidence:
 
 
 def evidence(run: Run) -> list[Evidence]:
-    """The run's ledger, the most repeated first."""
+    """Return the run's ledger, the most repeated first."""
     key, cursor = run._keys[PARTS.index("ledger")], None
     entries: dict[bytes, bytes] = {}
     while cursor != b"0":
@@ -47,7 +48,7 @@ def evidence(run: Run) -> list[Evidence]:
 
 
 def keys(run: Run) -> dict[str, timedelta | None]:
-    """The keys that the run has, each with its TTL, or `None` if it never expires."""
+    """Return the keys that the run has, each with its TTL, or `None` if it never expires."""
     ttls = {key.decode(): _send(run._dispatcher, key, ("PTTL", key)) for key in run._keys}
     return {key: None if ms == -1 else timedelta(milliseconds=ms) for key, ms in ttls.items() if ms != -2}
 
@@ -73,7 +74,7 @@ def summaries(
     live: bool = False,
     on_error: listing.OnError | None = None,
 ) -> Iterator[Summary]:
-    """As `guard.runs`, for picking a few runs out of many: only `Summary.snapshot()` builds the whole.
+    """Do as `guard.runs`, to pick a few runs out of many: only `Summary.snapshot()` builds the whole.
 
     With `live`, it yields only runs without a verdict, at a cost that does not grow with the others.
     """
@@ -98,7 +99,7 @@ def spending(guard: Guard, name: str | None = None) -> Iterator[BudgetStatus]:
 
 
 def keys_without_ttl(guard: Guard) -> Iterator[str]:
-    """The keys under the guard's prefix that would never expire."""
+    """Yield the keys under the guard's prefix that would never expire."""
     for node, page in drain(finding.pages(guard._dispatcher, guard._dispatcher.keys.pattern("*"))):
         read = partial(TimedCall.exchange, node=node, commands=[("PTTL", key) for key in page])
         ttls = complete(guard._dispatcher.transport.retrying(read))

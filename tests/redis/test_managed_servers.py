@@ -66,5 +66,5 @@ def test_without_info_a_verdict_waits_briefly_for_a_replica_that_may_be_there(de
 
 
 def test_a_store_in_memory_confirms_nothing(connect, monkeypatch):
-    monkeypatch.delattr("guard._client.dispatcher.confirm_verdict")
+    monkeypatch.delattr("guard._client.delivery.dispatcher.confirm_verdict")
     assert connect("memory://").start("r").stop().outcome == "cancelled"

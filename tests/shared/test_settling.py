@@ -75,7 +75,7 @@ def test_the_next_call_or_a_sweep_makes_up_for_a_crash(guard, failing):
 
 
 def test_a_charge_after_the_run_has_left_the_index_is_swept_too(guard, failing, monkeypatch):
-    monkeypatch.setattr("guard._client.settling._LATE_CHARGE_MS", 1)
+    monkeypatch.setattr("guard._client.delivery.settling._LATE_CHARGE_MS", 1)
     run = guard.start("r", POLICY)
     run.stop()
     with failing(Died):

@@ -1,4 +1,4 @@
-"""Carries a request to Redis and its answer back: one round trip, unless a replica must confirm a verdict."""
+"""Carry a request to Redis and its answer back: one round trip, unless a replica must confirm a verdict."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
@@ -6,10 +6,10 @@ from typing import Any
 
 from redis.exceptions import NoScriptError, ResponseError
 
-from guard._client.confirming import confirm_verdict
-from guard._client.hooks import Hooks
-from guard._client.index import Entry, Index
-from guard._client.settling import Settler
+from guard._client.delivery.confirming import confirm_verdict
+from guard._client.delivery.hooks import Hooks
+from guard._client.delivery.index import Entry, Index
+from guard._client.delivery.settling import Settler
 from guard._errors import GuardUnavailable
 from guard._models.records import Event, EventKind
 from guard._redis.transport import TimedCall, Transport
@@ -20,7 +20,7 @@ from guard.limits import ID_BYTES, checked_text
 
 
 class Dispatcher:
-    """Sends a guard's requests, and gives their events to its hooks."""
+    """Send a guard's requests, and give their events to its hooks."""
 
     def __init__(self, transport: Transport, prefix: str, hooks: Hooks, worker: str | None) -> None:
         self.transport, self.keys = transport, KeySpace(prefix)

@@ -1,4 +1,4 @@
-"""Tells a guard's `on_event` and `on_charge` what its calls have done."""
+"""Tell a guard's `on_event` and `on_charge` what its calls have done."""
 
 import inspect
 import logging
@@ -12,8 +12,8 @@ from guard._models.records import Charge, Event
 from guard._models.usage import NANODOLLARS
 from guard._store.requests import Reply, Request
 
-OnEvent = Callable[[Event], object] | Sequence[Callable[[Event], object]]
-OnCharge = Callable[[Charge], object] | Sequence[Callable[[Charge], object]]
+type OnEvent = Callable[[Event], object] | Sequence[Callable[[Event], object]]
+type OnCharge = Callable[[Charge], object] | Sequence[Callable[[Charge], object]]
 
 log = logging.getLogger("guard")
 

@@ -1,4 +1,4 @@
-"""Reads many runs, a page at a time."""
+"""Read many runs, a page at a time."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
@@ -8,9 +8,9 @@ from typing import Any
 from pydantic_core import from_json
 from redis.exceptions import ResponseError
 
-from guard._client import finding
 from guard._client import run as runs
-from guard._client.dispatcher import Dispatcher
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.fleet import finding
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._models.records import Snapshot
 from guard._redis.connections import Node
@@ -19,7 +19,7 @@ from guard._store.requests import Reply, has_unconfirmed_verdict
 from guard._store.scripts import script
 from guard._store.summary import Summary
 
-OnError = Callable[[str, GuardError], object]
+type OnError = Callable[[str, GuardError], object]
 
 
 async def snapshots(

@@ -1,19 +1,21 @@
-"""Looks at the runs that are due: ends those past their time, and finds lanes whose message was lost."""
+"""Look at the runs that are due: end those past their time, and find lanes whose message was lost."""
 
+import logging
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from guard._client.dispatcher import Dispatcher
-from guard._client.hooks import log
-from guard._client.index import Entry
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.delivery.index import Entry
 from guard._client.run import BaseRun
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
 from guard._store.requests import Reply, new_id
 
 _BATCH = 100
 CLAIM_MS = 30_000
+
+log = logging.getLogger("guard")
 
 
 @dataclass(frozen=True, slots=True)

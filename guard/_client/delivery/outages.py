@@ -1,6 +1,7 @@
-"""`on_unavailable="allow"`: a few turns go ahead while Redis is away, and are reported once it is back."""
+"""Let a few turns go ahead while Redis is away, under `on_unavailable="allow"`, and report them later."""
 
 import asyncio
+import logging
 import os
 import time
 from collections import OrderedDict
@@ -10,14 +11,16 @@ from threading import Lock, Thread
 from typing import Any, NoReturn
 from weakref import WeakSet
 
-from guard._client.dispatcher import Dispatcher
-from guard._client.hooks import Hooks, log
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.delivery.hooks import Hooks
 from guard._errors import GuardError, GuardUnavailable, RunStopped
 from guard._redis.transport import TimedCall, Transport
 from guard._store import state as stored
 from guard._store.requests import Reply, Request, unguarded_id
 
 REMEMBERED_RUNS = 100_000
+
+log = logging.getLogger("guard")
 
 
 @dataclass(slots=True)
@@ -32,21 +35,21 @@ class _LastKnown:
     numbers: dict[str, int] = field(default_factory=dict)
     checkpoints: dict[str, str] = field(default_factory=dict)
 
-    def meet(self, epoch: str | None) -> None:
+    def note_epoch(self, epoch: str | None) -> None:
         if epoch and self.epoch not in (None, epoch):  # the id has been started anew
             self.verdict, self.no_turn_left, self.numbers, self.checkpoints = None, False, {}, {}
         self.epoch = epoch or self.epoch
 
-    def hear(self, state: stored.Fields) -> None:
-        self.meet(state.get("epoch"))
+    def note_state(self, state: stored.Fields) -> None:
+        self.note_epoch(state.get("epoch"))
         if "verdict" in state:
             self.verdict = {name: state[name] for name in state if name.startswith("verdict")}
             seconds = 0 if "verdict_unconfirmed" in state else int(state.get("ttl_ms", 0)) / 1000
             self.stands_until = time.monotonic() + seconds
 
-    def note(self, request: Request[Any], reply: Reply) -> None:
-        self.meet(reply.get("epoch"))
-        self.hear(reply.get("state", {}))
+    def note_reply(self, request: Request[Any], reply: Reply) -> None:
+        self.note_epoch(reply.get("epoch"))
+        self.note_state(reply.get("state", {}))
         if reply["status"] == "budget_spent":
             self.no_turn_left = True
         elif reply["status"] == "turn":
@@ -66,6 +69,8 @@ class _Backlog:
 
 
 class BufferingDispatcher(Dispatcher):
+    """Keep the calls that Redis can't take, answer them in its place, and send them once it is back."""
+
     def __init__(
         self, transport: Transport, prefix: str, hooks: Hooks, worker: str | None, most_turns: int
     ) -> None:
@@ -107,12 +112,12 @@ class BufferingDispatcher(Dispatcher):
         finally:
             if request.reply and request.run_id:
                 with self._lock:
-                    self._last_known(request.run_id).note(request, request.reply)
+                    self._last_known(request.run_id).note_reply(request, request.reply)
 
     def note_listed(self, run_id: str, state: stored.Fields) -> None:
         with self._lock:
             if "verdict" in state or run_id in self._known:
-                self._last_known(run_id).hear(state)
+                self._last_known(run_id).note_state(state)
 
     def _last_known(self, run_id: str) -> _LastKnown:
         known = self._known.setdefault(run_id, _LastKnown())
@@ -136,7 +141,7 @@ class BufferingDispatcher(Dispatcher):
             raise error
 
         reply = self._stand_in(request, known) if begins_turn else {"status": "ok"}
-        known.note(request, reply)
+        known.note_reply(request, reply)
         result = backlog.calls[request] = request.read(reply)
         if begins_turn:
             backlog.turns += 1
@@ -162,7 +167,7 @@ class BufferingDispatcher(Dispatcher):
             self._reporter.start()
 
     def _report_when_back(self) -> None:
-        """For a process that makes no further call on the run."""
+        """Keep trying to send the backlogs, as the process may make no further call on their runs."""
         while True:
             time.sleep(self.transport.time_limit / 2)
             asyncio.run(self._report_all())

@@ -1,12 +1,12 @@
-"""Brings a script what it lacks to judge shared budgets: calendars, and on a cluster the counters' answer."""
+"""Bring a script what it lacks to judge shared budgets: calendars, and on a cluster the counters' answer."""
 
+import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from guard._client.hooks import log
-from guard._client.index import Entry, Index
+from guard._client.delivery.index import Entry, Index
 from guard._errors import GuardError
 from guard._store import counters
 from guard._store.keys import KeySpace
@@ -16,9 +16,11 @@ _REMEMBERED_RUNS = 10_000
 _LATE_CHARGE_MS = 5000
 _ABOUT_THE_CALL = ("lane", "whole_run", "number", "epoch", "worker")
 
+log = logging.getLogger("guard")
+
 
 class Settler:
-    """Takes what a run owes to the counters' shard. lua/lib/records/journal.lua is its other half."""
+    """Take what a run owes to the counters' shard. lua/lib/records/journal.lua is its other half."""
 
     def __init__(self, ask: Ask, keys: KeySpace, index: Index) -> None:
         self._ask, self._keys, self._index = ask, keys, index
@@ -83,10 +85,11 @@ class Settler:
     async def _tell_run(
         self, request: Request[Any], warnings: list[Any], send: Callable[[Request[Any]], Awaitable[Reply]]
     ) -> None:
+        """Have the run trim its journal, and record the warnings that the counters gave."""
         about = {name: request.fields[name] for name in _ABOUT_THE_CALL if name in request.fields}
         fields = about | {"is_sweep": True} | ({"warnings": warnings} if warnings else {})
-        telling = Request("settled", request.run_id, request.keys, fields, nothing)
-        self.prepare(telling)
+        trim = Request("settled", request.run_id, request.keys, fields, nothing)
+        self.prepare(trim)
         with suppress(GuardError):  # the call itself has been applied
-            await send(telling)
-        request.events += telling.events
+            await send(trim)
+        request.events += trim.events

@@ -1,4 +1,4 @@
-"""Finds the keys of runs: all of them with SCAN, and the live ones from the index."""
+"""Find the keys of runs: all of them with SCAN, and the live ones from the index."""
 
 from collections import defaultdict
 from collections.abc import AsyncGenerator
@@ -8,8 +8,8 @@ from itertools import batched
 
 from redis.exceptions import ResponseError
 
-from guard._client.dispatcher import Dispatcher
-from guard._client.index import Entry
+from guard._client.delivery.dispatcher import Dispatcher
+from guard._client.delivery.index import Entry
 from guard._errors import GuardError
 from guard._redis.connections import Node
 from guard._redis.transport import TimedCall
@@ -18,7 +18,7 @@ from guard._store.requests import new_id
 type Pages = AsyncGenerator[tuple[Node, list[bytes]]]
 
 _PAGE = 1000
-_TRUST_MS_A_RUN = 10
+_TRUST_MS_A_RUN = 10  # for each run that the scan read
 
 
 async def pages(dispatcher: Dispatcher, pattern: str, *options: str) -> Pages:
@@ -27,9 +27,8 @@ async def pages(dispatcher: Dispatcher, pattern: str, *options: str) -> Pages:
         cursor = None
         while cursor != b"0":
             scan = ("SCAN", cursor or 0, "MATCH", pattern, "COUNT", _PAGE, *options)
-            cursor, keys = await dispatcher.transport.retrying(
-                partial(TimedCall.ask, node=node, command=scan)
-            )
+            read_page = partial(TimedCall.ask, node=node, command=scan)
+            cursor, keys = await dispatcher.transport.retrying(read_page)
             if keys:
                 yield node, keys
 

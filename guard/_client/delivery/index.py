@@ -1,4 +1,4 @@
-"""Keeps the index of live runs, which a run enters before it is created and leaves once it has ended."""
+"""Keep the index of live runs, which a run enters before it is created and leaves once it has ended."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,7 +18,8 @@ class Entry(NamedTuple):
     """A charge to a run that has ended has an entry of its own, for as long as it owes a shared counter."""
 
     def __str__(self) -> str:
-        return f"{self.epoch}{self.charge and '+' + self.charge} {self.run_id}"
+        head = f"{self.epoch}+{self.charge}" if self.charge else self.epoch
+        return f"{head} {self.run_id}"
 
     @classmethod
     def read(cls, text: str) -> Entry:
@@ -28,7 +29,7 @@ class Entry(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """Runs that were due by `by_ms`, and that no other sweep takes until `until_ms`."""
+    """The runs that were due by `by_ms`, and that no other sweep takes until `until_ms`."""
 
     entries: list[Entry]
     by_ms: int
@@ -40,6 +41,8 @@ def _is_settled(state: Mapping[str, str]) -> bool:
 
 
 class Index:
+    """Add runs to the index, claim them for a sweep, and take them out."""
+
     def __init__(self, ask: Ask, keys: KeySpace) -> None:
         self._ask, self._keys = ask, keys
 

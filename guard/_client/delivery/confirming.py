@@ -1,4 +1,4 @@
-"""Has replicas confirm a verdict, as far as the server allows, before any caller is told it."""
+"""Wait for replicas to confirm a verdict, as far as the server allows, before any caller is told it."""
 
 from collections.abc import Awaitable
 

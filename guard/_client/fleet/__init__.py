@@ -1,0 +1,1 @@
+"""Find, list and sweep the runs of a whole fleet."""
