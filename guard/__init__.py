@@ -2,7 +2,6 @@
 
 from guard._client.asynchronous import AsyncBudget, AsyncGuard, AsyncRun, AsyncTurn
 from guard._client.blocking import Budget, Guard, Run, Turn
-from guard._conversation.faces import AsyncConversation, Conversation
 from guard._errors import (
     BudgetSpent,
     GuardError,
@@ -31,6 +30,7 @@ from guard._models.reminders import is_reminder
 from guard._models.results import ToolResult
 from guard._models.shared import BudgetStatus, ModelSpend, SharedBudget
 from guard._models.usage import Usage
+lazy from guard._conversation.faces import AsyncConversation, Conversation
 
 __all__ = [
     "Advice",

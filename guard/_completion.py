@@ -1,4 +1,4 @@
-"""Lets blocking code share logic that is written as coroutines."""
+"""Let blocking code share logic that is written as coroutines."""
 
 from collections.abc import Coroutine
 from typing import Any

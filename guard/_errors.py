@@ -1,4 +1,4 @@
-"""The guard's errors. Each rebuilds itself from its JSON-safe `args`, so it survives a result backend.
+"""Define the errors. Each rebuilds itself from its JSON-safe `args`, so it survives a result backend.
 
 Result backends store the name of this module with each error, so it must not move.
 """
@@ -130,12 +130,8 @@ class TurnDone(GuardError):
     ) -> None:
         super().__init__(run_id, lane, number, checkpoint, finished, handed_off, paused)
         self.run_id, self.lane, self.number = run_id, lane, number
-        self.checkpoint, self.finished, self.handed_off, self.paused = (
-            checkpoint,
-            finished,
-            handed_off,
-            paused,
-        )
+        self.checkpoint, self.finished = checkpoint, finished
+        self.handed_off, self.paused = handed_off, paused
 
     def __str__(self) -> str:
         return f"{_name(self)} has ended already"

@@ -1,4 +1,4 @@
-"""The sizes that the guard accepts, and the checks that refuse the rest by name."""
+"""State the sizes that the guard accepts, and refuse any other value by its name."""
 
 import re
 from collections.abc import Mapping
@@ -82,9 +82,8 @@ def checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
         raise TypeError(f"labels must be a mapping of str to str, not {type(labels).__name__}")
     if len(labels) > LABELS:
         raise ValueError(f"too many labels: the limit is {LABELS}")
-    return {
-        checked_text("a name in labels", name, LABEL_BYTES): checked_text(
-            f"labels[{name!r}]", value, LABEL_BYTES, may_be_empty=True
-        )
-        for name, value in labels.items()
-    }
+    checked = {}
+    for name, value in labels.items():
+        key = checked_text("a name in labels", name, LABEL_BYTES)
+        checked[key] = checked_text(f"labels[{name!r}]", value, LABEL_BYTES, may_be_empty=True)
+    return checked

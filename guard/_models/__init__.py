@@ -1,1 +1,1 @@
-"""The public types: what callers give the guard, and what it tells them."""
+"""Define the public types: what callers give the guard, and what it tells them."""

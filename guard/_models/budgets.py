@@ -1,4 +1,4 @@
-"""A run's budgets. lua/lib/records/budgets.lua has the same table for the scripts."""
+"""List a run's budgets. lua/lib/records/budgets.lua has the same table for the scripts."""
 
 from dataclasses import dataclass
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""The kinds of value that a policy holds, each with its checks."""
+"""Define the kinds of value that a policy holds, each with its checks."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Finds a model in genai-prices under any of the names that gateways and clouds give it."""
+"""Find a model in genai-prices under any of the names that gateways and clouds give it."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Works out the boundaries of a shared budget's periods, in milliseconds since 1970."""
+"""Work out the boundaries of a shared budget's periods, in milliseconds since 1970."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
@@ -21,7 +21,7 @@ def start_of(period: Period, zone: str, at_ms: int) -> int:
     if period == "total":
         return 0
     if period == "hour":
-        return next(filter(lambda ms: _begins_hour(ms, zone), _quarters(at_ms, -1)))
+        return next(ms for ms in _quarters(at_ms, -1) if _begins_hour(ms, zone))
     return _midnight(_first_day(period, _local(at_ms, zone).date()), zone)
 
 
@@ -32,7 +32,7 @@ def end_of(period: Period, zone: str, at_ms: int) -> int | None:
     if period == "total":
         return None
     if period == "hour":
-        return next(filter(lambda ms: _begins_hour(ms, zone), _quarters(at_ms + _QUARTER_MS, 1)))
+        return next(ms for ms in _quarters(at_ms + _QUARTER_MS, 1) if _begins_hour(ms, zone))
     first = _first_day(period, _local(at_ms, zone).date())
     return _midnight(_first_day(period, first + timedelta({"day": 1, "week": 7, "month": 31}[period])), zone)
 

@@ -1,12 +1,12 @@
-"""A run's limits and thresholds."""
+"""Define a run's limits and thresholds, and read them from a file."""
 
 import json
-import tomllib
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+lazy import tomllib
 
 from pydantic import (
     AfterValidator,

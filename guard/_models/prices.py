@@ -1,4 +1,4 @@
-"""Prices a bill at list prices. Amounts are whole attodollars (10^-18), so that any rate is exact."""
+"""Price a bill at list prices. Amounts are whole attodollars (10^-18), so that any rate is exact."""
 
 import logging
 import time

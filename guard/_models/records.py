@@ -1,4 +1,4 @@
-"""What the guard tells its callers."""
+"""Define what the guard tells its callers: advice, verdicts, snapshots and events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Puts advice in words for the model. It names tools and counts, and quotes no arguments and no output."""
+"""Put advice in words for the model. It names tools and counts, and quotes no arguments and no output."""
 
 from collections.abc import Sequence
 

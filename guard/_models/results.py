@@ -1,4 +1,4 @@
-"""What a tool call returned."""
+"""Describe a tool call and its outcome."""
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
@@ -44,7 +44,7 @@ class ToolResult:
             return "tool_error" if _is_mcp_error(self.result) else None
         if self.error is False:
             return None
-        return self.error or None if isinstance(self.error, str) else "tool_error"
+        return (self.error or None) if isinstance(self.error, str) else "tool_error"
 
 
 def _is_mcp_error(result: object) -> bool:

@@ -1,7 +1,7 @@
-"""Budgets that runs share, and what their counters show."""
+"""Define the budgets that runs share, and what their counters show."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictStr, TypeAdapter
@@ -39,7 +39,7 @@ def _zone(name: str) -> str:
 
 
 def _none_if_off(value: object) -> object:
-    """TOML has no null."""
+    """Read "none" as `None`, since TOML has no null."""
     return None if isinstance(value, str) and value.lower() == "none" else value
 
 
@@ -70,12 +70,9 @@ class SharedBudget:
 
     @property
     def period_name(self) -> str:
-        period: Any = self.period
-        return (
-            period
-            if isinstance(period, str)
-            else f"{period.total_seconds():.3f}".rstrip("0").rstrip(".") + "s"
-        )
+        if isinstance(self.period, str):
+            return self.period
+        return f"{self.period.total_seconds():.3f}".rstrip("0").rstrip(".") + "s"
 
 
 class ModelSpend(BaseModel):

@@ -1,4 +1,4 @@
-"""What a model call spent."""
+"""Describe what a model call spent."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal
@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 
 from guard._models.prices import ATTODOLLARS, list_price
 from guard.limits import REPORT_DOLLARS, check_amount, checked_count
-from guard.providers import read_bill
 from guard.providers.bill import Bill, Tokens
-from guard.providers.estimate import reply_tokens, request_tokens
+lazy from guard.providers import read_bill
+lazy from guard.providers.estimate import reply_tokens, request_tokens
 
 NANODOLLARS = 10**9
 

@@ -1,1 +1,1 @@
-"""How runs are stored: keys, scripts, requests, replies and fields. Nothing here does I/O."""
+"""Lay runs out as keys, scripts, requests, replies and fields. Nothing here does I/O."""

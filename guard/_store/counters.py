@@ -1,4 +1,4 @@
-"""Lays shared budgets out for the scripts, and reads their counters."""
+"""Lay shared budgets out for the scripts, and read their counters."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -133,9 +133,8 @@ def status(counter: Fields, now_ms: int) -> BudgetStatus:
 def refusal(spent: Mapping[str, Any]) -> BudgetSpent:
     unit, resets_at_ms = spent["unit"], spent.get("resets_at_ms")
     amounts = _in_unit(unit, spent["spent"]), _in_unit(unit, spent["limit"])
-    return BudgetSpent(
-        spent["budget"], spent.get("value"), unit, *amounts, resets_at_ms and moment(resets_at_ms)
-    )
+    resets_at = resets_at_ms and moment(resets_at_ms)
+    return BudgetSpent(spent["budget"], spent.get("value"), unit, *amounts, resets_at)
 
 
 def conflict(found: Mapping[str, str]) -> ValueError:

@@ -1,4 +1,4 @@
-"""The names of a run's keys. docs/reference/keys.md explains what they hold."""
+"""Name the keys under a prefix. docs/reference/keys.md explains what they hold."""
 
 import re
 from urllib.parse import quote, unquote
@@ -73,11 +73,12 @@ class KeySpace:
         return _literal(start) + ":*[0-9]"
 
     def _shared(self, kind: str, *parts: str) -> str:
-        """The prefix is the hash tag, so that all its counters are in one slot."""
+        """Return a key whose hash tag is the prefix, so that all the counters are in one slot."""
         escaped = (_escaped(part).replace(":", "%3A") for part in parts)
         return ":".join([self.prefix, kind, f"{{{self.prefix}}}", *escaped])
 
     def of(self, run_id: str) -> tuple[bytes, ...]:
+        """Return a run's keys, in the order of `PARTS`."""
         tag = _escaped(run_id)
         return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
 

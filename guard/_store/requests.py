@@ -1,4 +1,4 @@
-"""Encodes requests to the scripts, and reads their replies."""
+"""Encode requests to the scripts, and read their replies."""
 
 import os
 import socket
@@ -15,8 +15,8 @@ from guard._store import counters
 from guard._store import state as stored
 from guard._store.scripts import script
 
-Reply = dict[str, Any]
-Ask = Callable[..., Awaitable[Reply]]
+type Reply = dict[str, Any]
+type Ask = Callable[..., Awaitable[Reply]]
 """Calls a script by its name, with these keys and fields."""
 
 

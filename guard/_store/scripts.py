@@ -1,4 +1,4 @@
-"""Bundles a script in lua/ with the modules in lua/lib/ that it requires, as Redis has no `require`."""
+"""Bundle a script in lua/ with the modules in lua/lib/ that it requires, as Redis has no `require`."""
 
 import re
 from dataclasses import dataclass

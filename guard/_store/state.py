@@ -1,4 +1,4 @@
-"""Converts the fields of a run's `state` hash to and from the public models.
+"""Convert the fields of a run's `state` hash to and from the public models.
 
 An older or a newer release may have written the run. A field that it lacks reads as the value that keeps its
 old behaviour, as in lua/lib/records/state.lua, and a field that is unknown here is passed over.
@@ -19,7 +19,7 @@ from guard._models.records import Event, Snapshot, Verdict
 from guard._models.shared import SharedBudget
 from guard._models.usage import NANODOLLARS, nanodollars
 
-Fields = Mapping[str, str]
+type Fields = Mapping[str, str]
 
 MILLISECOND = timedelta(milliseconds=1)
 COUNTERS = {budget.counter: budget.unit for budget in BUDGETS if budget.counter}
@@ -77,9 +77,8 @@ def _policy(stored: tuple[str | None, ...]) -> Policy:
 def _shared_budgets(stored: Iterable[dict[str, Any]]) -> Iterator[SharedBudget]:
     for budget in stored:
         with suppress(ValueError):  # such as a period that a later release has added
-            yield SharedBudget(
-                **{it.name: budget[it.name] for it in fields(SharedBudget) if it.name in budget}
-            )
+            known = {it.name: budget[it.name] for it in fields(SharedBudget) if it.name in budget}
+            yield SharedBudget(**known)
 
 
 def _loaded(name: str, text: str | None) -> Any:

@@ -1,4 +1,4 @@
-"""Reads a whole run from the reply of lua/snapshot.lua."""
+"""Read a whole run from the reply of lua/snapshot.lua."""
 
 from datetime import datetime
 from typing import Any

@@ -1,8 +1,9 @@
-"""Writes a turn's identity as short text, and reads it back."""
+"""Write a turn's identity as short text, and read it back."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable
 from functools import cache
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, StringConstraints, TypeAdapter
 from pydantic_core import to_json
@@ -33,19 +34,27 @@ class Token(NamedTuple):
     is_last: bool
 
     def __str__(self) -> str:
-        return _PREFIX + urlsafe_b64encode(to_json(self)).decode().rstrip("=")
+        return encode_token(_PREFIX, self)
 
 
 def read_token(text: str) -> Token:
     text = checked_text("token", text, _MOST_BYTES).strip()
     try:
-        if not text.startswith(_PREFIX):
-            raise ValueError
-        return _adapter().validate_json(urlsafe_b64decode(text.removeprefix(_PREFIX) + "=="))
+        return decode_token(_PREFIX, text, Token)
     except ValueError:
         raise ValueError("this is not the whole text of a `turn.token`") from None
 
 
-@cache
-def _adapter() -> TypeAdapter[Token]:
-    return TypeAdapter(Token)
+def encode_token(prefix: str, fields: tuple[object, ...]) -> str:
+    return prefix + urlsafe_b64encode(to_json(fields)).decode().rstrip("=")
+
+
+def decode_token[T](prefix: str, text: str, kind: type[T]) -> T:
+    """Read what `encode_token` wrote, or raise `ValueError`."""
+    if not text.startswith(prefix):
+        raise ValueError(f"it does not begin with {prefix}")
+    adapter: TypeAdapter[T] = _adapter(kind)
+    return adapter.validate_json(urlsafe_b64decode(text.strip().removeprefix(prefix) + "=="))
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -1,4 +1,4 @@
-"""Reads a field of an SDK's object or of a dict alike. Whatever is absent reads as nothing."""
+"""Read a field of an SDK's object or of a dict alike. Whatever is absent reads as nothing."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -73,7 +73,7 @@ def rebuilt(like: Any, fields: dict[str, Any]) -> object:
 
 
 class _Getters(dict[type, Callable[[Any, str], Any]]):
-    """Chooses once for each type how to read its fields."""
+    """Choose once for each type how to read its fields."""
 
     def __missing__(self, kind: type) -> Callable[[Any, str], Any]:
         if len(self) > 1000:  # classes may be made on the fly

@@ -1,4 +1,4 @@
-"""Anthropic's messages."""
+"""Read Anthropic's messages."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def is_event(event: object) -> bool:
 
 
 def assemble(events: Sequence[object]) -> object:
-    """A delta's figures are running totals, and those that it leaves out stand as they were."""
+    """Keep the latest of each figure, as a delta has running totals and leaves some out."""
     usage: dict[str, object] = {}
     for event in filter(is_event, events):
         figures = field(event, "usage") or field(event, "message", "usage")

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse API."""
+"""Read Amazon Bedrock's Converse API."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -108,10 +108,8 @@ def whole_reply(events: Sequence[object]) -> object:
     blocks: dict[int, dict[str, Any]] = defaultdict(dict)
     for event in events:
         if piece := field(event, "contentBlockStart") or field(event, "contentBlockDelta"):
-            _extend(
-                blocks[count(piece, "contentBlockIndex")],
-                data(field(piece, "start") or field(piece, "delta")),
-            )
+            delta = data(field(piece, "start") or field(piece, "delta"))
+            _extend(blocks[count(piece, "contentBlockIndex")], delta)
     message = {"role": "assistant", "content": [_block(blocks[index]) for index in sorted(blocks)]}
     ending = data(latest(events, "messageStop")) | data(latest(events, "metadata"))
     return {"output": {"message": message}, **ending}

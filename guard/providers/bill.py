@@ -1,4 +1,4 @@
-"""What a reply is billed for, in the same terms for every provider."""
+"""Describe what a reply is billed for, in the same terms for every provider."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -14,7 +14,7 @@ _STANDARD = {"", "auto", "default", "global", "not_available", "on_demand", "sta
 
 
 class Tokens(NamedTuple):
-    """Counts that don't overlap: `input` leaves out the cached tokens."""
+    """Token counts that don't overlap: `input` leaves out the cached tokens."""
 
     input: int = 0
     output: int = 0
@@ -70,7 +70,7 @@ def modes(**values: str) -> Modes:
 
 
 def audio_units(tokens: Tokens, heard: int, spoken: int) -> Units:
-    """For a reply that does not say how much of its audio was cached, take as little as can be."""
+    """Count a reply's audio. It does not say how much was cached, so take as little as can be."""
     return units(
         input_audio_tokens=heard,
         cache_audio_read_tokens=min(tokens.cache_read, max(0, heard - tokens.input)),
@@ -79,7 +79,7 @@ def audio_units(tokens: Tokens, heard: int, spoken: int) -> Units:
 
 
 def shown_provider(name: str) -> str:
-    """A framework says "openai" of any server that speaks that API, which shows nothing."""
+    """Drop the name "openai", which a framework gives to any server that speaks that API."""
     return "" if name == "openai" else name
 
 

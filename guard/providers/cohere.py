@@ -1,4 +1,4 @@
-"""Cohere's chat, in both versions. It bills its `billed_units`, and not the larger counts beside them."""
+"""Read Cohere's chat, in both versions. It bills its `billed_units`, not the larger counts beside them."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Estimates tokens from the size of a request or a reply, for usage that a server leaves out."""
+"""Estimate tokens from the size of a request or a reply, for usage that a server leaves out."""
 
 import re
 from collections.abc import Iterator, Mapping

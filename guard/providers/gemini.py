@@ -1,4 +1,4 @@
-"""Gemini's `generateContent`, in the camel case of its JSON or the snake case of its SDK."""
+"""Read Gemini's `generateContent`, in the camel case of its JSON or the snake case of its SDK."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -41,7 +41,7 @@ is_event = is_reply
 
 
 def assemble(events: Sequence[object]) -> object:
-    """Each chunk is a reply with running totals, though some have a usage without counts."""
+    """Take the last usage that has counts, as each chunk is a reply with running totals."""
     usages = [usage for event in events if _has_counts(usage := _field(event, "usage_metadata"))]
     candidates = [candidate for event in events for candidate in items(event, "candidates")]
     return {
@@ -88,7 +88,7 @@ def tier_of(traffic_type: str) -> str:
 
 
 def search_units(groundings: Iterable[object], model: str) -> Units:
-    """Gemini 3 bills each distinct query, and the models before it each grounded prompt."""
+    """Count the billed searches: each distinct query from Gemini 3 on, and before it each grounded prompt."""
     queries = {query for each in groundings for query in _field(each, "web_search_queries") or () if query}
     return units(web_searches=min(1, len(queries)) if _BILLS_SEARCH_BY_PROMPT.search(model) else len(queries))
 
@@ -126,7 +126,7 @@ def _camel_case(name: str) -> str:
 
 
 def is_message(message: object) -> bool:
-    """The SDK also takes a bare part, or a list of them, for a message."""
+    """Recognise a message, or a bare part or a list of them, which the SDK takes for one."""
     if isinstance(message, list):
         return any(map(is_message, message))
     if has(message, "role", "type", "content"):
@@ -187,9 +187,8 @@ def whole_reply(events: Sequence[object]) -> object:
     candidates: dict[int, dict[str, Any]] = {}
     for chunk in map(data, events):
         for piece in chunk.pop("candidates", None) or ():
-            candidate = candidates.setdefault(
-                count(piece, "index"), {"content": {"role": "model", "parts": []}}
-            )
+            blank: dict[str, Any] = {"content": {"role": "model", "parts": []}}
+            candidate = candidates.setdefault(count(piece, "index"), blank)
             for part in items(piece.pop("content", None), "parts"):
                 _append(candidate["content"]["parts"], part)
             candidate |= {name: value for name, value in piece.items() if value is not None}
@@ -214,10 +213,8 @@ def _append(parts: list[dict[str, Any]], part: dict[str, Any]) -> None:
 
 
 def user_message(words: str, like: object = None) -> object:
-    if has(like, "function_response") and not isinstance(
-        like, dict
-    ):  # among the bare parts that a chat takes
-        return Part(text=words)
+    if has(like, "function_response") and not isinstance(like, dict):
+        return Part(text=words)  # it goes among the bare parts that a chat takes
     return _content([{"text": words}], like)
 
 

@@ -1,4 +1,4 @@
-"""LangChain's messages, as objects or in any of their dumps, and the chunks of a reply."""
+"""Read LangChain's messages, as objects or in any of their dumps, and the chunks of a reply."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -52,7 +52,7 @@ is_event = is_reply
 
 
 def assemble(events: Sequence[object]) -> object:
-    """Unlike a provider's figures, those of LangChain's chunks add up."""
+    """Add up the chunks' figures, which unlike a provider's are not running totals."""
     usage: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     for event in events:
@@ -211,7 +211,7 @@ def _read_block(block: object) -> Sequence[Call | Result]:
 
 
 def _error_code(words: str) -> str:
-    """Only the wording tells LangChain's refusals from a tool's errors."""
+    """Tell LangChain's refusals from a tool's errors by their wording, which is all that differs."""
     return next((code for code, opening in _REFUSALS.items() if opening.match(words)), TOOL_ERROR)
 
 
@@ -247,13 +247,11 @@ def whole_reply(events: Sequence[Any]) -> object:
 
 
 def user_message(words: str, like: object = None) -> object:
-    """By its id, a graph's state keeps it once, though a node both appends and returns it."""
+    """Make a message with an id, so that a graph keeps it once though a node appends and returns it."""
     id = str(uuid4())
-    return (
-        {"type": "human", "content": words, "id": id}
-        if isinstance(like, dict)
-        else HumanMessage(words, id=id)
-    )
+    if isinstance(like, dict):
+        return {"type": "human", "content": words, "id": id}
+    return HumanMessage(words, id=id)
 
 
 def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:

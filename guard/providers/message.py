@@ -1,4 +1,4 @@
-"""What a message says, in the same terms for every format."""
+"""Describe what a message says, in the same terms for every format."""
 
 import re
 from collections.abc import Mapping, Sequence

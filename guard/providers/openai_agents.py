@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK's `ModelResponse`, which names no model."""
+"""Read the OpenAI Agents SDK's `ModelResponse`, which names no model."""
 
 from guard.providers import openai_chat, openai_responses
 from guard.providers._fields import field, has

@@ -1,4 +1,4 @@
-"""OpenAI's chat completions, and the many servers and gateways that speak that API."""
+"""Read OpenAI's chat completions, and those of the many servers and gateways that speak that API."""
 
 from collections.abc import Sequence
 from decimal import Decimal

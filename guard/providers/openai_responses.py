@@ -1,4 +1,4 @@
-"""OpenAI's responses API."""
+"""Read OpenAI's responses API."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -109,7 +109,7 @@ def read_message(item: object) -> Message:
 
 
 def tool_and_arguments(call: object) -> tuple[str, object]:
-    """A built-in tool is named by the type of its item."""
+    """Return a call's tool and arguments. A built-in tool is named by the type of its item."""
     name = text(call, "name") or text(call, "type")
     return ".".join(filter(None, [text(call, "namespace"), name])), _first(call, _ARGUMENTS)
 
@@ -167,7 +167,7 @@ def read_reply(reply: object) -> Reply | None:
 
 
 def whole_reply(events: Sequence[object]) -> object:
-    """The last event has it all, unless the stream broke off or the server leaves the items out."""
+    """Take the last event's response, and add the items if the stream broke off or it leaves them out."""
     response = latest(events, "response")
     if items(response, "output"):
         return response
@@ -182,7 +182,7 @@ user_message = openai_chat.user_message
 
 
 def failed_results(calls: Sequence[Call], words: str, like: object = None) -> list[object]:
-    """`like` is the reply's items. Only a function's or a custom tool's output can be plain text."""
+    """Fail the calls of functions and custom tools in `like`, as only their output can be plain text."""
     kinds = {text(item, "call_id"): text(item, "type") for item in blocks_of(like)}
     return [
         {"type": f"{kinds[call.id]}_output", "call_id": call.id, "output": words}

@@ -1,4 +1,4 @@
-"""The messages of OpenTelemetry's GenAI conventions. They hold no usage."""
+"""Read the messages of OpenTelemetry's GenAI conventions. They hold no usage."""
 
 from guard.providers._fields import field, has, items, text
 from guard.providers.message import (
@@ -40,5 +40,5 @@ def read_message(message: object) -> Message:
 
 
 def _id(part: object) -> str:
-    """Some vendors write a list."""
+    """Return a part's id as text, as some vendors write a list."""
     return str(field(part, "id") or "")

@@ -1,4 +1,4 @@
-"""Pydantic AI's `ModelRequest` and `ModelResponse`, as objects or as JSON."""
+"""Read Pydantic AI's `ModelRequest` and `ModelResponse`, as objects or as JSON."""
 
 from decimal import Decimal
 
@@ -57,9 +57,8 @@ def bill(reply: object) -> Bill:
     compaction, advisor = _iteration(usage, "compaction"), _iteration(usage, "advisor", UNNAMED_MODEL)
     tokens = Tokens.sum([own, advisor.tokens])
     dearer = {name: count(usage, name) for name in _UNITS}
-    dearer["cache_write_1h_tokens"] = max(
-        0, dearer["cache_write_1h_tokens"] - sum(dict(compaction.units).values())
-    )
+    compactions_writes = sum(dict(compaction.units).values())
+    dearer["cache_write_1h_tokens"] = max(0, dearer["cache_write_1h_tokens"] - compactions_writes)
     if provider in ("openai", "azure"):
         parts = items(reply, "parts")
         calls = [text(part, "tool_name") for part in parts if text(part, "part_kind") == "builtin-tool-call"]
@@ -121,12 +120,8 @@ def read_message(message: object) -> Message:
         return Message("user" if is_prompt and not results else "tool", "\n".join(words), calls, results)
     state = text(message, "state")
     stop = stop_of(text(message, "finish_reason") if state in ("", "complete") else state)
-    billed = (
-        message
-        if field(message, "usage", "input_tokens") or field(message, "usage", "output_tokens")
-        else None
-    )
-    return Message("model", "\n".join(words), calls, results, stop, billed=billed)
+    has_usage = field(message, "usage", "input_tokens") or field(message, "usage", "output_tokens")
+    return Message("model", "\n".join(words), calls, results, stop, billed=message if has_usage else None)
 
 
 def read_result(part: object) -> Result | None:

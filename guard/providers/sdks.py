@@ -1,4 +1,4 @@
-"""What the providers' SDKs say of a call beside its reply."""
+"""Read what the providers' SDKs say of a call beside its reply."""
 
 from guard.providers._fields import count, field
 

@@ -1,4 +1,4 @@
-"""Groups messages into replies, and pairs each result with its call."""
+"""Group messages into replies, and pair each result with its call."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ class Pair:
 
 @dataclass(slots=True)
 class Exchange:
-    """Holds one reply of the model, and what came of it."""
+    """Hold one reply of the model, and what came of it."""
 
     reply: list[Message] = field(default_factory=list)
     """Some formats write a reply as several messages."""
@@ -35,7 +35,7 @@ class Exchange:
 
 
 class Transcript:
-    """Takes a history's messages in order. Prompts before the first reply belong to no exchange.
+    """Take a history's messages in order. Prompts before the first reply belong to no exchange.
 
     A result that answers no call is an error. With `is_excerpt`, its call is taken to be an earlier one.
     With `has_unique_ids`, pieces that share an id are one reply even with results between them.
