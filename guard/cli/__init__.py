@@ -1,4 +1,4 @@
-"""The `turnguard` command."""
+"""Assemble the `turnguard` command."""
 
 import click
 

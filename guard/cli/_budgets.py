@@ -1,4 +1,4 @@
-"""A run's budgets and status, for display."""
+"""Measure a run against its budgets, and name its status."""
 
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What `turnguard doctor` looks at, and what it advises."""
+"""Examine a server for `turnguard doctor`, and advise on what is found."""
 
 import statistics
 import time
@@ -173,20 +173,20 @@ def _eviction(info: dict[str, Any]) -> Finding:
 
 
 def check_permissions(guard: Guard, client: redis.Redis) -> Finding:
-    """Plays a turn of a run that expires in two seconds, and tries what a turn does not need."""
+    """Play a turn of a run that expires in two seconds, and try what a turn does not need."""
     try:
         run = guard.start(f"turnguard-doctor-{uuid4().hex[:8]}", Policy(ttl=2))
         run.begin(reserve=Usage(1)).next([ToolResult("doctor", {}, "")])
-        admin.evidence(run), admin.keys(run), run.snapshot(), run.events()
+        admin.evidence(run)
+        admin.keys(run)
+        run.snapshot()
+        run.events()
         client.publish(admin.channel(guard), "")
     except redis.ResponseError as error:
         return Finding("permissions", "problem", f"Redis refused a command: {error}", RECIPE)
     except (GuardError, redis.RedisError) as error:
-        remedy = (
-            RECIPE
-            if admin.lacks_permission(error)
-            else "Mend the cause that it names: workers get this error too."
-        )
+        otherwise = "Mend the cause that it names: workers get this error too."
+        remedy = RECIPE if admin.lacks_permission(error) else otherwise
         return Finding("permissions", "problem", str(error), remedy)
     return Finding("permissions", "ok", "This user can run a turn and publish.")
 

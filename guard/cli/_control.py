@@ -1,4 +1,4 @@
-"""The commands that change a run. Each is recorded as an event, with who gave it."""
+"""Define the commands that change a run. Each is recorded as an event, with who gave it."""
 
 import sys
 from collections.abc import Callable
@@ -81,10 +81,9 @@ def stop(
         session.emit([{"id": run.id, "verdict": verdict} for run, verdict in done])
         return
     for run, verdict in done:
-        result = "Had ended already. " * bool(run.verdict) + (
-            sentence(verdict) if verdict else "Would be stopped."
-        )
-        click.echo(printable(f"{run.id}: {result}"))
+        earlier = "Had ended already. " if run.verdict else ""
+        result = sentence(verdict) if verdict else "Would be stopped."
+        click.echo(printable(f"{run.id}: {earlier}{result}"))
 
 
 def _confirm(session: Session, ids: list[str], labels: dict[str, str]) -> None:
@@ -160,7 +159,7 @@ def steer(session: Session, run_id: str, lane: str) -> None:
 
 
 def _check_lane(session: Session, run_id: str, lane: str) -> None:
-    """A mistyped lane would seem to work, and its pause would never end by itself."""
+    """Refuse a mistyped lane, which would seem to work, and whose pause would never end by itself."""
     lanes = list(session.guard.run(run_id).snapshot().lanes) or ["main"]
     if lane not in lanes:
         raise ValueError(f"run {run_id!r} has no lane {lane!r}; give --lane one such as {lanes[0]!r}")

@@ -1,10 +1,10 @@
-"""A shared budget's counters, for display."""
+"""Prepare a shared budget's counters for display."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from rich.console import Console
-from rich.text import Text
+lazy from rich.console import Console
+lazy from rich.text import Text
 
 from guard import BudgetStatus, Policy, SharedBudget
 from guard.cli._budgets import Gauge
@@ -74,9 +74,9 @@ def meaning(budget: SharedBudget) -> str:
 
 
 def reset(counter: BudgetStatus) -> str:
-    return (
-        f"resets in {duration(counter.resets_at - counter.taken_at)}" if counter.resets_at else "never resets"
-    )
+    if not counter.resets_at:
+        return "never resets"
+    return f"resets in {duration(counter.resets_at - counter.taken_at)}"
 
 
 def period_name(budget: SharedBudget, starts_at: datetime | None) -> str:

@@ -1,17 +1,17 @@
-"""`turnguard doctor`."""
+"""Define `turnguard doctor`."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 
 import click
-from rich.table import Table
-from rich.text import Text
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from guard import GuardError, GuardUnavailable, admin
-from guard.cli._checks import Finding, check_permissions, check_server, check_ttls, refused_login
 from guard.cli._session import Exit, Session, with_session
 from guard.cli._words import printable
+lazy from guard.cli._checks import Finding, check_permissions, check_server, check_ttls, refused_login
 
 _BARRIERS = {"reachability": Exit.UNAVAILABLE, "login": Exit.REFUSED}
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}

@@ -1,11 +1,11 @@
-"""A replay's report as one HTML page, with no scripts and nothing to fetch."""
+"""Write a replay's report as one HTML page, with no scripts and nothing to fetch."""
 
 from collections.abc import Iterator, Sequence
 from html import escape
 
 from guard.cli._sections import Section, ending, sections
 from guard.cli._words import printable
-from guard.replay import BadRecord, Replayed, Report, Step
+lazy from guard.replay import BadRecord, Replayed, Report, Step
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -14,14 +14,14 @@ _HEAD = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>turnguard replay</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color:
-  #1c2430 }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem;
+  color: #1c2430 }
 h2 { font-size: 1.15rem; margin-top: 2rem }
 h3 { font-size: 1rem; margin: 1.2rem 0 0; overflow-wrap: anywhere }
 table { border-collapse: collapse; display: block; overflow-x: auto }
 p { margin: .2rem 0 }
-th, td { text-align: left; padding: .25rem 1.5rem .25rem 0; border-bottom: 1px solid #dde2e8; white-space:
-  pre-wrap }
+th, td { text-align: left; padding: .25rem 1.5rem .25rem 0; border-bottom: 1px solid #dde2e8;
+  white-space: pre-wrap }
 .turns { display: flex; flex-wrap: wrap; gap: 3px; margin: .3rem 0 }
 .turns span { min-width: 1.5rem; padding: 0 .2rem; text-align: center; font-size: 12px; line-height: 1.5rem;
   border-radius: 3px; border-top: 4px solid transparent; border-bottom: 4px solid transparent }
@@ -45,15 +45,8 @@ _LEGEND = """<div class="turns">
 def page(reports: Sequence[Report], bad: Sequence[BadRecord]) -> str:
     parts = [_HEAD, *map(_table, sections(reports))]
     if bad:
-        parts.append(
-            _table(
-                Section(
-                    "Records that could not be read",
-                    ["place", "cause"],
-                    [[f"{it.file}:{it.line}", it.cause] for it in bad],
-                )
-            )
-        )
+        rows = [[f"{it.file}:{it.line}", it.cause] for it in bad]
+        parts.append(_table(Section("Records that could not be read", ["place", "cause"], rows)))
     for report in reports:
         if report.timelines:
             shown = f"{len(report.timelines):,} of {report.totals['runs']:,} runs"

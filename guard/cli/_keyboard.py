@@ -1,4 +1,4 @@
-"""Waits between a live screen's readings, and listens for the key that ends it."""
+"""Wait between a live screen's readings, and listen for the key that ends it."""
 
 import os
 import select

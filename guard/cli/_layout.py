@@ -1,13 +1,13 @@
-"""Bars, sections and tables, for any command."""
+"""Draw bars, sections and tables, for any command."""
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import click
-from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
+lazy from rich.console import Console, RenderableType
+lazy from rich.padding import Padding
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from guard.cli._budgets import Gauge
 from guard.cli._words import printable
@@ -47,7 +47,7 @@ def section(title: str | Text, rows: Sequence[Row]) -> Iterator[RenderableType]:
 
 
 def table(headings: Sequence[str], rows: Iterable[Row], figures: Collection[int]) -> Table:
-    """The columns at the positions `figures` are set to the right. The others fold, and are never cut."""
+    """Draw a table whose columns at `figures` are set to the right. The others fold, and are never cut."""
     drawn = Table(box=None, pad_edge=False, header_style="bold")
     for position, heading in enumerate(headings):
         is_figure = position in figures

@@ -1,9 +1,9 @@
-"""`turnguard list`."""
+"""Define `turnguard list`."""
 
 import heapq
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import click
@@ -92,7 +92,7 @@ def list_runs(
 
 def _print(session: Session, runs: Iterator[Snapshot], columns: list[tables.Column]) -> None:
     first = list(islice(runs, LONGEST_TABLE + 1))  # an error comes before any output
-    everything = (run for part in (first, runs) for run in part)
+    everything = chain(first, runs)
     if session.as_json:
         stream = sys.stdout
         stream.write("[")

@@ -1,4 +1,4 @@
-"""Rates of spending, from repeated readings of runs."""
+"""Work out rates of spending from repeated readings of runs."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -41,7 +41,7 @@ class Meter:
 
 
 def _presumed(run: Snapshot, now: Reading) -> deque[Reading]:
-    """Before the first reading, a run is taken to have spent evenly from its start to its last call."""
+    """Make up the readings before the first, as if the run spent evenly from its start to its last call."""
     last_call = now._replace(at=now.at - idle(run).total_seconds())
     return deque([Reading(min(run.started_at.timestamp(), last_call.at), 0, 0), last_call])
 

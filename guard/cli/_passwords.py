@@ -1,4 +1,4 @@
-"""Keeps the passwords in a command's arguments out of everything that could print or store them."""
+"""Keep the passwords in a command's arguments out of everything that could print or store them."""
 
 import click
 
@@ -8,7 +8,7 @@ _URLS = "turnguard.urls"
 
 
 class PasswordSafeGroup(click.Group):
-    """Refuses a URL with a password anywhere but after `--url`, and there shows click only a stand-in.
+    """Refuse a URL with a password anywhere but after `--url`, and there show click only a stand-in.
 
     That one is hidden too since, in `--prefix --url URL`, click takes it for a stray argument and quotes it.
     """

@@ -1,4 +1,4 @@
-"""`turnguard replay`."""
+"""Define `turnguard replay`."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -6,16 +6,16 @@ from pathlib import Path
 from uuid import uuid4
 
 import click
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
-from rich.text import Text
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from guard import Guard, Policy
-from guard.cli import _html
-from guard.cli._sections import Section, ending, sections
 from guard.cli._session import Exit, Session, with_session
 from guard.cli._words import printable
-from guard.replay import BadRecord, OnProgress, RecordedRun, Replayed, Report, read_runs
+lazy from guard.cli import _html
+lazy from guard.cli._sections import Section, ending, sections
+lazy from guard.replay import BadRecord, OnProgress, RecordedRun, Replayed, Report, read_runs
 
 MOST_TIMELINES = 200
 MOST_BAD_RECORDS = 1000
@@ -61,33 +61,21 @@ def replay(
     if html and not html.parent.is_dir():
         raise ValueError(f"{html.parent}: no such folder")
     kept = MOST_TIMELINES if html else 0
-    reports = [Report(name, Policy.from_file(name), kept) for name in policies] or [
-        Report("default", Policy(), kept)
-    ]
+    named = [(name, Policy.from_file(name)) for name in policies] or [("default", Policy())]
+    reports = [Report(name, policy, kept) for name, policy in named]
     if names := sorted({str(budget.name) for report in reports for budget in report.policy.shared}):
         session.tell(f"Shared budgets are left out, as records have no labels or times: {', '.join(names)}.")
     bad: list[BadRecord] = []
-    with (
-        Guard.from_url(
-            session.given_url or "memory://", f"{session.prefix}:replay-{uuid4().hex[:8]}", 10
-        ) as guard,
-        _progress(session) as progress,
-    ):
+    url, prefix = session.given_url or "memory://", f"{session.prefix}:replay-{uuid4().hex[:8]}"
+    with Guard.from_url(url, prefix, timeout=10) as guard, _progress(session) as progress:
         found = read_runs(paths, error_prefixes, _bar(progress, "Bytes read"))
         _play(guard, _readable(session, found, bad), reports, _bar(progress, "Turns of this run"))
     count = reports[0].totals["runs"]
 
     if session.as_json:
-        alone = [
-            {"stopped_by_it_alone": report.totals["stopped_by_it_alone"]} if len(reports) == 2 else {}
-            for report in reports
-        ]
-        session.emit(
-            {
-                "policies": [report.summary() | more for report, more in zip(reports, alone, strict=True)],
-                "bad_records": bad,
-            }
-        )
+        compared = ["stopped_by_it_alone"] if len(reports) == 2 else []
+        summaries = [it.summary() | {name: it.totals[name] for name in compared} for it in reports]
+        session.emit({"policies": summaries, "bad_records": bad})
     elif count == 1:
         for report in reports:
             _print(session, _timeline(report.timelines[0], report.name))
@@ -124,7 +112,7 @@ def _readable(
 
 
 def _play(guard: Guard, runs: Iterator[RecordedRun], reports: list[Report], on_progress: OnProgress) -> None:
-    """Adds each run to each report. A run that is the only one gets a timeline."""
+    """Add each run to each report. A run that is the only one gets a timeline."""
     first = list(islice(runs, 2))
     for recorded in chain(first, runs):
         stops = [

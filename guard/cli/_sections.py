@@ -1,10 +1,12 @@
-"""A replay's findings as tables of text, for the terminal and the HTML page alike."""
+"""Put a replay's findings in tables of text, for the terminal and the HTML page alike."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from guard.cli._words import plural
-from guard.replay import Replayed, Report
+lazy from guard.replay import Replayed, Report
+
+_LABELS = {True: " The recorded run succeeded.", False: " The recorded run failed.", None: ""}
 
 
 class Section(NamedTuple):
@@ -17,9 +19,7 @@ def ending(played: Replayed) -> str:
     if not played.stopped:
         return f"Not stopped: {played.verdict or 'still active'} after {plural(played.turns, 'turn')}."
     saved = f"{plural(played.turns_saved, 'turn')} and {plural(played.tokens_saved, 'token')}"
-    label = {True: " The recorded run succeeded.", False: " The recorded run failed.", None: ""}[
-        played.success
-    ]
+    label = _LABELS[played.success]
     why = f" It had {explanation}." if (explanation := _explanation(played)) else ""
     return f"Stopped as {played.verdict} at turn {played.turns}, saving {saved}.{why}{label}"
 

@@ -1,4 +1,4 @@
-"""What every command shares: the connection's options, the two kinds of output, and the exit codes."""
+"""Give every command the connection's options, the two kinds of output, and the exit codes."""
 
 import getpass
 import json
@@ -12,13 +12,13 @@ from typing import Any, NoReturn
 
 import click
 from pydantic_core import to_jsonable_python
-from rich.console import Console
+lazy from rich.console import Console
 
 from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped, Snapshot, admin
 from guard.cli._passwords import real_url
 from guard.cli._words import plural, printable
 
-Decorated = Callable[..., Any]
+type Decorated = Callable[..., Any]
 
 DEFAULT_URL = "redis://localhost:6379"
 DEFAULT_PREFIX = "guard"
@@ -48,6 +48,8 @@ def exit_code(error: Exception) -> Exit:
 
 
 class Session:
+    """Hold what one command works with: its guard, its consoles, and the runs that it had to leave out."""
+
     def __init__(self, url: str | None, prefix: str | None, as_json: bool) -> None:
         self.given_url, self.as_json = url, as_json
         self.prefix = prefix or os.environ.get("TURNGUARD_PREFIX") or DEFAULT_PREFIX
@@ -86,7 +88,7 @@ class Session:
         return admin.summaries(self.guard, labels, live=live, on_error=self.failures.__setitem__)
 
     def emit(self, value: object) -> None:
-        """One line of JSON, in ASCII, which no terminal takes for a command."""
+        """Print one line of JSON, in ASCII, which no terminal takes for a command."""
         click.echo(as_json(value))
 
     def tell(self, message: str) -> None:
@@ -134,7 +136,7 @@ def _with_options(function: Decorated) -> Decorated:
 
 
 def group_options(function: Decorated) -> Decorated:
-    """Lets the shared options stand before the command as well as after it."""
+    """Let the shared options stand before the command as well as after it."""
     return _with_options(wraps(function)(lambda **shared: function()))
 
 
@@ -147,18 +149,17 @@ def _earlier(option: str) -> Any:
 
 
 def with_session(command: Decorated) -> Decorated:
-    """Gives a command its `Session`, and turns errors into one line and an exit code."""
+    """Give a command its `Session`, and turn errors into one line and an exit code."""
 
     @wraps(command)
     def run(**options: Any) -> None:
         session = Session(*(options.pop(name) or _earlier(name) for name in ("url", "prefix", "as_json")))
         try:
             command(session, **options)
-            for id, failure in session.failures.items():
-                session.fail(
-                    exit_code(failure),
-                    f"{plural(len(session.failures), 'run')} left out, such as {id!r}: {failure}",
-                )
+            if session.failures:
+                id, failure = next(iter(session.failures.items()))
+                count = plural(len(session.failures), "run")
+                session.fail(exit_code(failure), f"{count} left out, such as {id!r}: {failure}")
         except (GuardError, ValueError) as error:
             session.fail(exit_code(error), str(error))
         except KeyboardInterrupt:

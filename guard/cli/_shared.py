@@ -1,11 +1,11 @@
-"""`turnguard budget`."""
+"""Define `turnguard budget`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
-from rich.console import Console, RenderableType
-from rich.text import Text
+lazy from rich.console import Console, RenderableType
+lazy from rich.text import Text
 
 from guard import Budget, BudgetStatus, SharedBudget, admin
 from guard.cli._counters import (
@@ -110,9 +110,8 @@ def show(session: Session, name: str, value: str | None) -> None:
     if session.as_json:
         session.emit(counter)
     else:
-        echo_page(
-            session.out, _parts(session.out, admin.definition(session.guard, name), counter, chosen.history())
-        )
+        definition = admin.definition(session.guard, name)
+        echo_page(session.out, _parts(session.out, definition, counter, chosen.history()))
 
 
 def _parts(

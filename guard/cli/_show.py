@@ -1,11 +1,11 @@
-"""`turnguard show`."""
+"""Define `turnguard show`."""
 
 from collections.abc import Iterator
 from datetime import timedelta
 
 import click
-from rich.console import RenderableType
-from rich.text import Text
+lazy from rich.console import RenderableType
+lazy from rich.text import Text
 
 from guard import GuardError, Policy, Run, SharedBudget, Snapshot, admin
 from guard.cli._budgets import COLOURS, budgets, idle, status
@@ -59,12 +59,13 @@ def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[Renderabl
     yield from section("Lanes", list(_lanes(snapshot)))
     yield from section("Repeats most", _repeats(run))
     yield from section("Policy (* not the default)", [[_policy(snapshot.policy)]])
-    ttls = [
-        (key, ttl) for key, ttl in admin.keys(run).items() if not key.endswith(":tasks")
-    ]  # users' arguments
-    yield from section(
-        "Keys", [(key, "no TTL" if ttl is None else f"TTL {duration(ttl)}") for key, ttl in ttls]
-    )
+    yield from section("Keys", list(_keys(run)))
+
+
+def _keys(run: Run) -> Iterator[Row]:
+    for key, ttl in admin.keys(run).items():
+        if not key.endswith(":tasks"):  # which holds users' arguments
+            yield key, "no TTL" if ttl is None else f"TTL {duration(ttl)}"
 
 
 def _summary(run: Snapshot) -> str:

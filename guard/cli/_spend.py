@@ -1,4 +1,4 @@
-"""`turnguard spend`."""
+"""Define `turnguard spend`."""
 
 import csv
 import re
@@ -9,8 +9,8 @@ from decimal import Decimal
 from typing import Any
 
 import click
-from rich.console import Console, RenderableType
-from rich.text import Text
+lazy from rich.console import Console, RenderableType
+lazy from rich.text import Text
 
 from guard import BudgetStatus, admin
 from guard.cli._counters import heading, meaning
@@ -122,7 +122,7 @@ def _parts(console: Console, statements: Sequence[Statement], limit: int) -> Ite
         budget = statement.budget
         span = "" if budget.period == "total" else f"; {statement.span}"
         yield heading(str(budget.name), statement.value, meaning(budget) + span)
-        names = [(budget.per or "value" if it == "value" else it).upper() for it in statement.by]
+        names = [(budget.per if it == "value" and budget.per else it).upper() for it in statement.by]
         headings = [*names, "COST", "TOKENS", *["RUNS"] * statement.has_runs, "", "SHARE"]
         yield table(headings, _rows(console, statement, limit), range(len(names), len(headings)))
 

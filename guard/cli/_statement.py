@@ -1,4 +1,4 @@
-"""Adds up a shared budget's counters by label value, model and period."""
+"""Add up a shared budget's counters by label value, model and period."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`turnguard sweep`."""
+"""Define `turnguard sweep`."""
 
 import time
 

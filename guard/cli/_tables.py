@@ -1,11 +1,11 @@
-"""Tables of runs: fitted to a terminal, and tab-separated in a pipe."""
+"""Print tables of runs: fitted to a terminal, and tab-separated in a pipe."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from rich.cells import cell_len
-from rich.table import Table
-from rich.text import Text
+lazy from rich.cells import cell_len
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from guard import Snapshot
 from guard.cli._budgets import COLOURS, fullest, idle, status

@@ -1,9 +1,9 @@
-"""`turnguard events` and `turnguard watch`."""
+"""Define `turnguard events` and `turnguard watch`."""
 
 import time
 
 import click
-from rich.text import Text
+lazy from rich.text import Text
 
 from guard import Event, EventKind, GuardUnavailable, admin
 from guard.cli._session import Session, label_option, with_session
@@ -73,14 +73,9 @@ def _print(session: Session, event: Event, place: str, labels: str | None = None
         return
     what, place, worker = map(printable, (happening(event), place, event.worker))
     if not session.out.is_terminal:
-        cells = [
-            clock(event.at),
-            place,
-            event.kind,
-            what,
-            worker,
-            *([] if labels is None else [printable(labels)]),
-        ]
+        cells = [clock(event.at), place, event.kind, what, worker]
+        if labels is not None:
+            cells.append(printable(labels))
         click.echo("\t".join(cell or "-" for cell in cells))
         return
     is_stop = event.kind == EventKind.TERMINATED and event.details["outcome"] != "completed"

@@ -1,4 +1,4 @@
-"""`turnguard top`."""
+"""Define `turnguard top`."""
 
 import heapq
 import time
@@ -8,9 +8,9 @@ from itertools import islice
 from typing import NamedTuple
 
 import click
-from rich.console import Group
-from rich.live import Live
-from rich.text import Text
+lazy from rich.console import Group
+lazy from rich.live import Live
+lazy from rich.text import Text
 
 from guard import GuardUnavailable, Snapshot
 from guard.cli import _keyboard as keyboard

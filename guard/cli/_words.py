@@ -1,4 +1,4 @@
-"""Figures, verdicts and events as an operator reads them."""
+"""Put figures, verdicts and events in words for an operator."""
 
 from datetime import datetime, timedelta
 
@@ -14,7 +14,7 @@ _WHY = {budget.reason: budget.explanation for budget in BUDGETS} | {
 
 
 def printable(text: str) -> str:
-    """Control characters are spelt out, so that users' text can't drive a terminal or break a line."""
+    """Spell out control characters, so that users' text can't drive a terminal or break a line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -64,7 +64,7 @@ def sentence(verdict: Verdict) -> str:
 
 
 def happening(event: Event) -> str:
-    """What an event says, beyond its kind."""
+    """Return what an event says, beyond its kind."""
     details = event.details
     if event.kind == EventKind.TERMINATED:
         outcome = "/".join(filter(None, (details["outcome"], event.reason)))
