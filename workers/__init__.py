@@ -1,1 +1,1 @@
-"""The reference Celery fleet: what a user copies."""
+"""Run agents on a reference Celery fleet, which users can copy."""

@@ -1,4 +1,4 @@
-"""An agent's turn, with an approval step, and a lead that fans out to sub-agents under one budget."""
+"""Define an agent's turn, with an approval step, and a lead that fans out to sub-agents under one budget."""
 
 from typing import Any, cast
 

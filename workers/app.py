@@ -1,4 +1,4 @@
-"""The Celery app and the guard, configured by environment. Run `celery -A workers.app worker`."""
+"""Configure the Celery app and the guard from the environment. Run `celery -A workers.app worker`."""
 
 import os
 

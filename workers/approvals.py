@@ -1,11 +1,11 @@
-"""What people have decided about tool calls that wait for them. A checkpoint names the calls."""
+"""Store what people have decided about tool calls that wait for them. A checkpoint names the calls."""
 
 from workers.app import FLEET
 from workers.transcripts import TTL, store
 
 
 def record(run_id: str, checkpoint: str, is_approved: bool) -> None:
-    """The first decision stands."""
+    """Store a decision. The first one stands."""
     store.set(_key(run_id, checkpoint), "yes" if is_approved else "no", ex=TTL, nx=True)
 
 

@@ -1,4 +1,4 @@
-"""The model. It is scripted: no LLM is called. To use a real one, rewrite `call_model`."""
+"""Stand in for a model with a script: no LLM is called. To use a real one, rewrite `call_model`."""
 
 import time
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from typing import Any
 
 from guard import Usage
 
-Message = dict[str, Any]
-Call = tuple[str, dict[str, Any]]
+type Message = dict[str, Any]
+type Call = tuple[str, dict[str, Any]]
 """A tool's name and its arguments."""
 
 
@@ -24,7 +24,7 @@ class Reply:
 
 
 def call_model(messages: list[Message]) -> Reply:
-    """A real one sends `messages` to a provider, and takes its usage from `Usage.of(response)`."""
+    """Play the script. A real one sends `messages` to a provider, and takes `Usage.of(response)`."""
     time.sleep(0.1)
     step = sum(message["role"] == "assistant" for message in messages)
     verb, _, subject = messages[0]["content"].partition(" ")

@@ -1,4 +1,4 @@
-"""Each tenant's runs share a daily allowance of tokens."""
+"""Give each tenant's runs a daily allowance of tokens to share."""
 
 from guard import Policy, SharedBudget
 from workers.agents import agent
@@ -8,12 +8,12 @@ BUDGET = f"{FLEET}/tenant/day"
 
 
 def policy(daily_tokens: int) -> Policy:
-    """Give `start` this and the label `tenant`. Tenants on different plans get different limits."""
+    """Return the policy for a tenant's plan. Give it to `start` with the label `tenant`."""
     return Policy(shared=[SharedBudget(per="tenant", period="day", max_tokens=daily_tokens, name=BUDGET)])
 
 
 def raise_limit(tenant: str, daily_tokens: int) -> None:
-    """Raise it for today. A sweep would wake the tenant's runs within a minute; this does so at once."""
+    """Raise today's limit, and wake the tenant's runs at once, where a sweep would take up to a minute."""
     guard.budget(BUDGET, tenant).set(max_tokens=daily_tokens)
     for run in guard.runs({"tenant": tenant}):
         # A lane that waits for an approval finds none, and pauses again.

@@ -1,4 +1,4 @@
-"""The agent's tools. Like the model they are make-believe, and touch no file."""
+"""Run the agent's tools. Like the model they are make-believe, and touch no file."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ NEED_APPROVAL = {"refund"}
 
 
 def run_tool(name: str, arguments: dict[str, Any]) -> ToolResult:
-    """A tool's failure is a result with an error code, for the model and the guard to see."""
+    """Run a tool. A failure is a result with an error code, for the model and the guard to see."""
     match name:
         case "read":
             return ToolResult(name, arguments, f"the text of {arguments['path']}")

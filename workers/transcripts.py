@@ -1,4 +1,4 @@
-"""The transcript store. Each attempt saves its own messages, and the guard's checkpoint names the winner."""
+"""Store transcripts. Each attempt saves its own messages, and the guard's checkpoint names the winner."""
 
 from datetime import timedelta
 
@@ -27,7 +27,7 @@ class Step(BaseModel):
 
 
 def save(turn: Turn, messages: list[Message]) -> str:
-    """Returns the checkpoint."""
+    """Store the attempt's messages, and return their checkpoint."""
     checkpoint = f"{turn.lane}:{turn.number}:{turn.attempt}"
     step = Step(
         parent=turn.checkpoint,
@@ -45,7 +45,7 @@ def save(turn: Turn, messages: list[Message]) -> str:
 
 
 def load(run_id: str, checkpoint: str | None) -> list[Message]:
-    """The transcript up to a checkpoint."""
+    """Return the transcript up to a checkpoint."""
     saved, chain = steps(run_id), []
     while checkpoint:
         chain.append(saved[checkpoint])
@@ -54,7 +54,7 @@ def load(run_id: str, checkpoint: str | None) -> list[Message]:
 
 
 def steps(run_id: str) -> dict[str, Step]:
-    """What every attempt has saved, by checkpoint."""
+    """Return what every attempt has saved, by checkpoint."""
     return {str(name): Step.model_validate_json(step) for name, step in store.hgetall(_key(run_id)).items()}
 
 

@@ -1,1 +1,1 @@
-"""Shows the fleet at work: `python -m workers.demo`."""
+"""Show the fleet at work: `python -m workers.demo`."""

@@ -1,4 +1,4 @@
-"""Six agent runs, shared by Celery workers through the guard."""
+"""Share six agent runs among Celery workers, through the guard."""
 
 import argparse
 import os
@@ -12,6 +12,7 @@ from redis import Redis, RedisError
 
 from guard import GuardError
 from workers.demo.processes import embedded_store, workers
+lazy from workers.demo.scenes import play  # the app reads the environment as it is imported
 
 
 def main() -> None:
@@ -53,8 +54,6 @@ def show(given_url: str | None, own_workers: bool) -> None:
             os.environ["FLEET_BROKER_URL"] = url
             stack.callback(_delete_keys, client, fleet)
             print("Workers:", ", ".join(stack.enter_context(workers(3))))
-
-        from workers.demo.scenes import play  # the app reads the environment as it is imported
 
         play()
 

@@ -1,4 +1,4 @@
-"""The demo's store and workers. They last as long as a `with` block."""
+"""Run the demo's store and workers for as long as a `with` block lasts."""
 
 import socket
 import subprocess

@@ -1,4 +1,4 @@
-"""The demo's runs, and how they are printed."""
+"""Play the demo's runs, and print their turns."""
 
 import secrets
 import time

@@ -1,4 +1,4 @@
-"""Runs agents on Celery, with one task for each turn."""
+"""Run agents on Celery, with one task for each turn."""
 
 from guard.integrations._extras import needs_extra
 

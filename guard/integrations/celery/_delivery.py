@@ -1,4 +1,4 @@
-"""Handles one delivery of a turn's message.
+"""Handle one delivery of a turn's message.
 
 It begins the turn under a lease, runs the body, ends the turn, publishes the next one and records that. A
 message is acknowledged only once the lane is over or parked, or another message carries it on.
@@ -202,7 +202,10 @@ class Delivery:
         self._publish(partial(self.task.publish_turn, following, self.args, self.kwargs, countdown=delay))
         record = partial(self.run.hand_off, self.number, lane=self.lane, delay=delay)
         with suppress(GuardError):  # the record spares a duplicate, and keeps the sweep from cutting a delay
-            self._resend_in_outage(record) if delay else record()
+            if delay:
+                self._resend_in_outage(record)
+            else:
+                record()
 
     def _postpone(self, seconds: float, cause: BaseException, level: int = logging.WARNING) -> NoReturn:
         """Publish this message again for later. Unlike `Task.retry`, this counts no retry."""
@@ -230,9 +233,8 @@ def _with_delay(result: ToolResult, delay: float) -> ToolResult:
 def _ends_the_process(error: BaseException) -> bool:
     """Say whether the worker or its prefork child is exiting. Celery requeues the message then."""
     is_child = hasattr(current_process(), "index")  # its place in the pool
-    return isinstance(
-        error, (SystemExit, KeyboardInterrupt) if is_child else (WorkerShutdown, WorkerTerminate)
-    )
+    exits = (SystemExit, KeyboardInterrupt) if is_child else (WorkerShutdown, WorkerTerminate)
+    return isinstance(error, exits)
 
 
 def _charge(turn: Turn, usage: Usage | None = None, retries: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""Defines the base class of any task that calls the guard."""
+"""Define the base class of any task that calls the guard."""
 
 import sys
 from contextlib import nullcontext
@@ -15,7 +15,7 @@ else:
 
 
 class GuardedTask(AnyTask):
-    """Lets an ordinary task call the guard: a stop is never retried, and is logged as expected."""
+    """Let an ordinary task call the guard: a stop is never retried, and is logged as expected."""
 
     throws: tuple[type[Exception], ...] = (RunStopped, LaneStopped, BudgetSpent)
     new_context_on_retry = True

@@ -1,4 +1,4 @@
-"""Stores a lane's task with its run, and publishes its turns."""
+"""Store a lane's task with its run, and publish its turns."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ type Address = tuple[str, str, str, int]
 
 
 class LaneTask(TaskWithOptions):
-    """Holds what producers, deliveries and the sweep all need of a `TurnTask`."""
+    """Hold what producers, deliveries and the sweep all need of a `TurnTask`."""
 
     def store(
         self, run: Run, lane: str, args: Sequence[Any], kwargs: dict[str, Any]

@@ -1,4 +1,4 @@
-"""Declares the options of a `TurnTask`, and checks them when the task is made and annotated."""
+"""Declare the options of a `TurnTask`, and check them when the task is made and annotated."""
 
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ _FIXED = ("acks_late", "reject_on_worker_lost", "retry_on_worker_lost", "acks_on
 
 
 class TaskWithOptions(GuardedTask):
-    """Holds the options of a `TurnTask`. Each attribute can be given to `app.task`."""
+    """Hold the options of a `TurnTask`. Each attribute can be given to `app.task`."""
 
     guard: Guard
     lease: float = 60

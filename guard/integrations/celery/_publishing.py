@@ -1,4 +1,4 @@
-"""Publishes a task's messages so that each reaches the broker, or raises."""
+"""Publish a task's messages so that each reaches the broker, or raise."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Mends two faults of kombu 5.7's Redis transport that late acknowledgements run into."""
+"""Mend two faults of kombu 5.7's Redis transport that late acknowledgements run into."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from celery.bootsteps import StartStopStep
 
 
 class RedisBrokerRepairs(StartStopStep):
-    """Patches a worker's consumer each time it connects to a Redis broker. Other brokers are left alone."""
+    """Patch a worker's consumer each time it connects to a Redis broker. Other brokers are left alone."""
 
     requires = ("celery.worker.consumer.tasks:Tasks",)
     _timer: Any = None

@@ -1,4 +1,4 @@
-"""Keeps leases alive while bodies run."""
+"""Keep leases alive while bodies run."""
 
 import logging
 import time
@@ -12,7 +12,7 @@ log = logging.getLogger("guard.celery")
 
 
 class LeaseRenewer:
-    """Renews the leases of a task's turns from one thread, so a short turn costs no thread and no call."""
+    """Renew the leases of a task's turns from one thread, so a short turn costs no thread and no call."""
 
     def __init__(self, lease: float) -> None:
         self._interval = lease / 4

@@ -1,4 +1,4 @@
-"""Repeats a call, with growing pauses, until an outage is over."""
+"""Repeat a call, with growing pauses, until an outage is over."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Turns a lane's routing and arguments into the text that is stored with its run, and back."""
+"""Turn a lane's routing and arguments into the text that is stored with its run, and back."""
 
 import json
 from base64 import b64decode, b64encode
@@ -11,7 +11,7 @@ from kombu import serialization
 ARGUMENT_BYTES = 1_000_000
 
 STORED = "turnguard_stored"
-"""This header marks a message whose arguments are stored. Those of any other are, when it is delivered."""
+"""This header marks a message whose arguments are stored. Any other message stores them on delivery."""
 
 
 class TooLarge(ValueError):

@@ -1,8 +1,9 @@
-"""Has each worker take its share of the sweep."""
+"""Have each worker take its share of the sweep."""
 
 import logging
 import os
 from collections import defaultdict
+from functools import partial
 from hashlib import sha256
 from threading import Event, Lock, Thread
 from typing import Any
@@ -26,7 +27,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Sweeper(StartStopStep):
-    """Sweeps from a thread for each guard, which needs no slot of the pool and holds up no consumer."""
+    """Sweep from a thread for each guard, which needs no slot of the pool and holds up no consumer."""
 
     requires = ("celery.worker.components:Pool",)
 
@@ -40,9 +41,8 @@ class Sweeper(StartStopStep):
             if isinstance(task, LaneTask):
                 by_guard[task.guard][name] = task
         for guard, tasks in by_guard.items():
-            Thread(
-                target=self._keep_sweeping, args=(guard, tasks), name="turnguard-sweep", daemon=True
-            ).start()
+            keep_sweeping = partial(self._keep_sweeping, guard, tasks)
+            Thread(target=keep_sweeping, name="turnguard-sweep", daemon=True).start()
 
     def stop(self, parent: Any) -> None:
         self._stopped.set()

@@ -1,4 +1,4 @@
-"""Defines the base class of a task that is one turn of an agent."""
+"""Define the base class of a task that is one turn of an agent."""
 
 import inspect
 from annotationlib import Format
@@ -21,7 +21,7 @@ from guard.integrations.celery._waiting import Started
 
 
 class TurnTask(LaneTask):
-    """Runs each turn of an agent as one task.
+    """Run each turn of an agent as one task.
 
     The body takes a `Turn` and the arguments of `start`, and returns `End`, `Pause` or `Finish`. `app.task`
     takes the options `guard`, `lease`, `reserve`, `resend_after`, `patience` and `postpone_for` for it.

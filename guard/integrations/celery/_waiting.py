@@ -1,4 +1,4 @@
-"""Lets a producer wait for a run's verdict."""
+"""Let a producer wait for a run's verdict."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ def wait_for_verdict(run: Run, timeout: float) -> Verdict:
 
 @dataclass(frozen=True)
 class Started:
-    """Stands for a lane that has been started or resumed. It goes on whether or not anyone waits."""
+    """Stand for a lane that has been started or resumed. It goes on whether or not anyone waits."""
 
     run: Run
 
