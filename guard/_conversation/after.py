@@ -1,4 +1,4 @@
-"""What happens after a model call: its reply is charged, and an answer ends the turn."""
+"""Charge a model's reply, and end the turn if it is an answer."""
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Sequence
@@ -101,12 +101,8 @@ async def take_reply(
 ) -> None:
     """Remember a reply and charge it. If Redis is away, the turn's next call carries the charge."""
     chat._usage = chat._request.usage(reply if events is None else events, chat._model)
-    chat.reply, chat._read, chat._replied_at, chat._was_streamed = (
-        reply,
-        read,
-        time.time(),
-        events is not None,
-    )
+    chat.reply, chat._read = reply, read
+    chat._replied_at, chat._was_streamed = time.time(), events is not None
     chat.is_answer = bool(read and read.is_answer)
     if chat._phase == "asking" and read and read.stop != "broken":
         chat._phase = "replied"

@@ -1,4 +1,4 @@
-"""What happens before a model call: results are reported, a turn is admitted, and its reminder is placed."""
+"""Report the results, admit a turn and place its reminder, before a model call."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -99,12 +99,11 @@ def _remind(chat: Chat, messages: Sequence[object], is_sent: bool) -> list[objec
     last, exchange = ending[-1] if ending else Message("model"), chat._exchange(ending)
     if reminding.has_reminder(last, chat._reminder):
         return []
-    where: dict[str, Any] = {
-        "format": _format(chat, messages),
-        "model": chat._usage.model or read_bill(exchange.billed).model or chat._model,
-        "is_sent": is_sent,
-    }
-    added = reminding.place(chat._reminder, messages, last, exchange, **where)
+    format = _format(chat, messages)
+    model = chat._usage.model or read_bill(exchange.billed).model or chat._model
+    added = reminding.place(
+        chat._reminder, messages, last, exchange, format=format, model=model, is_sent=is_sent
+    )
     chat._is_reminder_owed = added is None
     return added or []
 

@@ -1,4 +1,4 @@
-"""The blocking face of a conversation, and the asyncio one."""
+"""Give a conversation its blocking face and its asyncio one."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from guard._conversation.state import BaseConversation
 
 
 class Conversation(BaseConversation[Turn]):
-    """Guards a loop of model calls: `before` each with its messages, and `after` it with its reply.
+    """Guard a loop of model calls: `before` each with its messages, and `after` it with its reply.
 
     `lane` and `reserve` are as for `Run.begin`, and `model` is for replies that name none. With
     `finish=False` an answer only pauses the run. Results that start with `error_prefixes` are failures.
@@ -46,7 +46,7 @@ class AsyncConversation(BaseConversation[AsyncTurn]):
 
 
 def _events_of(stream: Any) -> Any:
-    """Bedrock's `converse_stream` returns its events in a dict."""
+    """Return a stream's events, which Bedrock's `converse_stream` puts in a dict."""
     return stream["stream"] if isinstance(stream, Mapping) else stream
 
 

@@ -1,4 +1,4 @@
-"""Reads what a loop hands over: the model's reply, and the messages that follow it."""
+"""Read what a loop hands over: the model's reply, and the messages that follow it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from guard.providers.transcript import Exchange, last_exchange
 
 
 class ModelReply(NamedTuple):
-    """Holds a reply in the terms that all formats share."""
+    """Hold a reply in the terms that all formats share."""
 
     format: str
     items: Sequence[object] = ()
@@ -56,10 +56,8 @@ class ModelReply(NamedTuple):
     def closed(self) -> list[object]:
         """Return its messages, and a result for each open call, so that a provider would accept them."""
         calls = self.open_calls
-        return [
-            *self.items,
-            *(calls and CHAT_FORMATS[self.format].failed_results(calls, NOT_RUN, self.items)),
-        ]
+        failed = CHAT_FORMATS[self.format].failed_results(calls, NOT_RUN, self.items) if calls else []
+        return [*self.items, *failed]
 
 
 def has_reply(news: Sequence[Message]) -> bool:

@@ -1,4 +1,4 @@
-"""Puts a reminder where the provider accepts it."""
+"""Put a reminder where the provider accepts it."""
 
 import re
 from collections.abc import Sequence

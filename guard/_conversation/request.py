@@ -1,4 +1,4 @@
-"""Remembers the last request, to tell what is new in the next and to estimate its usage."""
+"""Remember the last request, to tell what is new in the next and to estimate its usage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from guard.providers import read_bill
 
 @dataclass(slots=True)
 class Request:
-    """Refers to the messages that `before` was given. A copy would cost more as the history grows."""
+    """Refer to the messages that `before` was given. A copy would cost more as the history grows."""
 
     messages: Sequence[object] = ()
     size: int = 0
@@ -32,8 +32,6 @@ class Request:
         if not usage.estimated:
             return usage
         usage, told = Usage.of_call(reply, self.sent(), model=model), read_bill(reply).tokens
-        return (
-            usage
-            if told and told.prompt
-            else replace(usage, input_tokens=usage.input_tokens + self.earlier_tokens)
-        )
+        if told and told.prompt:
+            return usage
+        return replace(usage, input_tokens=usage.input_tokens + self.earlier_tokens)

@@ -1,4 +1,4 @@
-"""What a conversation remembers between its calls."""
+"""Hold what a conversation remembers between its calls."""
 
 import time
 from collections.abc import Iterable, Sequence

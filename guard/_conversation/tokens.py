@@ -1,15 +1,11 @@
-"""Writes a conversation's place as short text, and reads it back."""
+"""Write a conversation's place as short text, and read it back."""
 
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable
-from functools import cache
 from typing import Literal, NamedTuple
-
-from pydantic import TypeAdapter
-from pydantic_core import to_json
 
 from guard._evidence.canonical import json_or_text
 from guard._evidence.fingerprint import fingerprint
+from guard._store.tokens import decode_token, encode_token
 from guard.providers.message import Call
 
 type Phase = Literal["new", "asking", "replied", "answered"]
@@ -19,7 +15,7 @@ _PREFIX = "tgc1."
 
 
 class Place(NamedTuple):
-    """Holds what another process needs to go on with a conversation, but no arguments or results."""
+    """Hold what another process needs to go on with a conversation, but no arguments or results."""
 
     turn: str
     phase: Phase
@@ -32,7 +28,7 @@ class Place(NamedTuple):
     """The last reply's, which decides where a reminder may go."""
 
     def __str__(self) -> str:
-        return _PREFIX + urlsafe_b64encode(to_json(self)).decode().rstrip("=")
+        return encode_token(_PREFIX, self)
 
 
 def digested(calls: Iterable[Call]) -> list[tuple[str, str, str]]:
@@ -46,13 +42,6 @@ def read_place(token: str) -> Place:
     if not isinstance(token, str):
         raise TypeError(f"resume must be a str, not {type(token).__name__}")
     try:
-        if not token.startswith(_PREFIX):
-            raise ValueError
-        return _adapter().validate_json(urlsafe_b64decode(token.strip().removeprefix(_PREFIX) + "=="))
+        return decode_token(_PREFIX, token, Place)
     except ValueError:
         raise ValueError("resume is not the whole text of a `chat.token`") from None
-
-
-@cache
-def _adapter() -> TypeAdapter[Place]:
-    return TypeAdapter(Place)

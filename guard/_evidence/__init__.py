@@ -1,1 +1,1 @@
-"""Turns tool results into the digests that the scripts compare."""
+"""Turn tool results into the digests that the scripts compare."""

@@ -1,4 +1,4 @@
-"""Converts any value to its canonical form: plain data that packs to the same bytes in every process."""
+"""Convert any value to its canonical form: plain data that packs to the same bytes in every process."""
 
 import json
 import logging
@@ -22,12 +22,12 @@ _LONGEST_MEMBER = 4096
 _ALWAYS_CANONICAL = frozenset({type(None), bool, float})
 _MIN_INT, _MAX_INT = -(2**63), 2**64 - 1
 
-_Subtree = tuple[object, int, int]
+type _Subtree = tuple[object, int, int]
 """A finished container has a canonical form, a height, and a size, which counts parts at all depths."""
 
 
 class Omissions(NamedTuple):
-    """Holds the keys and the text patterns that a tool rule leaves out of a fingerprint."""
+    """Hold the keys and the text patterns that a tool rule leaves out of a fingerprint."""
 
     keys: frozenset[str]
     masks: tuple[re.Pattern[str], ...]
@@ -37,12 +37,12 @@ NO_OMISSIONS = Omissions(frozenset(), ())
 
 
 def is_like_json(text: str) -> bool:
-    """Says whether the text begins as a JSON object or array does."""
+    """Say whether the text begins as a JSON object or array does."""
     return text.lstrip().startswith(("{", "["))
 
 
 def json_or_text(text: str) -> object:
-    """Returns the value that the text encodes, or the text itself if it is not JSON."""
+    """Return the value that the text encodes, or the text itself if it is not JSON."""
     try:
         return json.loads(text)
     except ValueError, RecursionError:
@@ -50,7 +50,7 @@ def json_or_text(text: str) -> object:
 
 
 def canonical_form(value: object, omissions: Omissions) -> object:
-    """Returns the value's canonical form. A value that has none gets a form that equals no other."""
+    """Return the value's canonical form. A value that has none gets a form that equals no other."""
     try:
         return _walk(value, omissions)
     except _NoStableForm as error:
@@ -59,7 +59,7 @@ def canonical_form(value: object, omissions: Omissions) -> object:
 
 
 def contents_or_leaf(value: Any) -> object:
-    """Converts one value that the packer does not know: a date to its form, a record to its bare fields."""
+    """Convert one value that the packer does not know: a date to its form, a record to its bare fields."""
     if isinstance(value, Enum):
         return canonical_form(value, NO_OMISSIONS)
     if not (read := contents_reader(value.__class__) or extended_scalar_reader(value)):
@@ -70,7 +70,7 @@ def contents_or_leaf(value: Any) -> object:
 
 
 class _NoStableForm(Exception):
-    """Names the type of the part at which a walk gave up."""
+    """Name the type of the part at which a walk gave up."""
 
 
 @cache
@@ -83,7 +83,7 @@ def _log_once(type_name: str) -> None:
 
 
 class _OpenContainer:
-    """Collects the canonical forms of a container's parts while the walk is inside it."""
+    """Collect the canonical forms of a container's parts while the walk is inside it."""
 
     __slots__ = ("forms", "height", "is_ordered", "keys", "nested_size", "parts", "source")
 
@@ -114,7 +114,7 @@ class _OpenContainer:
 
 
 def _walk(root: object, omissions: Omissions) -> object:
-    """Converts a value depth first, without recursion, and visits a shared container only once."""
+    """Convert a value depth first, without recursion, and visit a shared container only once."""
     stack = [_OpenContainer([], iter([root]))]
     depth_of: dict[int, int] = {}
     finished: dict[int, _Subtree] = {}
@@ -181,13 +181,13 @@ def _open(container: object, contents: Contents, omitted: frozenset[str]) -> _Op
 
 
 def _member(form: object) -> bytes:
-    """Packs one item of a set. All are held at once to be sorted, so a long one is hashed."""
+    """Pack one item of a set. All are held at once to be sorted, so a long one is hashed."""
     packed = pack(form)
     return packed if len(packed) <= _LONGEST_MEMBER else pack(_tagged_hash("member", packed))
 
 
 def _scalar_form(value: Any, omissions: Omissions) -> object:
-    """Returns the form of a value that has no parts, and raises `TypeError` if it has none."""
+    """Return the form of a value that has no parts, and raise `TypeError` if it has none."""
     if isinstance(value, str):
         text = str.__str__(value)
         for mask in omissions.masks:

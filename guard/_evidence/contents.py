@@ -1,4 +1,4 @@
-"""Reads what an object holds, for each kind of object that can show all of it."""
+"""Read what an object holds, for each kind of object that can show all of it."""
 
 import dataclasses
 from collections import UserDict, deque
@@ -46,7 +46,7 @@ type Contents = dict[Any, object] | list[object] | Iterator[object]
 
 @lru_cache(1024)
 def contents_reader(kind: Any) -> Callable[[Any], Contents] | None:
-    """Returns the function that reads an object of this class, or `None` if it has no parts to read."""
+    """Return the function that reads an object of this class, or `None` if it has no parts to read."""
     if issubclass(kind, str | bytes | int | float | type):
         return None
     read, read_extended = _usual_reader(kind), _extended_reader(kind)
@@ -54,14 +54,14 @@ def contents_reader(kind: Any) -> Callable[[Any], Contents] | None:
 
 
 def extended_scalar_reader(value: Any) -> Callable[[Any], Contents] | None:
-    """Returns a reader for a text or a number that has attributes of its own."""
+    """Return a reader for a text or a number that has attributes of its own."""
     read = _extended_reader(value.__class__)
     return read if read and read(value) else None
 
 
 @lru_cache(1024)
 def _extended_reader(kind: Any) -> Callable[[Any], dict[str, object]] | None:
-    """Returns a reader of a built-in value with its attributes, which gives nothing if there are none."""
+    """Return a reader of a built-in value with its attributes, which gives nothing if there are none."""
     base, slots = next((base for base in kind.__mro__ if base in _PLAIN_COPIES), None), _slots(kind)
     if not base or issubclass(kind, Enum) or not (slots or kind.__dictoffset__):
         return None
@@ -142,7 +142,7 @@ def _own_attributes(slots: list[MemberDescriptorType], value: object) -> dict[st
 
 
 def _plain_reader(kind: Any) -> Callable[[Any], Contents] | None:
-    """Returns a reader if the class keeps everything in attributes and slots, and stands for no more."""
+    """Return a reader if the class keeps everything in attributes and slots, and stands for no more."""
     slots = _slots(kind)
     # As pickle does, take any room that the slots don't account for as an extension type's own.
     if kind.__itemsize__ or kind.__basicsize__ > object.__basicsize__ + len(slots) * calcsize("P"):
@@ -161,7 +161,7 @@ def _attributes(kind: type, slots: list[MemberDescriptorType], value: object) ->
 
 
 def _named(names: Iterable[object], values: Iterable[object]) -> dict[object, object]:
-    """Returns columns by name, so that a rule can leave one out. Those that share a name are all kept."""
+    """Return columns by name, so that a rule can leave one out. Those that share a name are all kept."""
     groups: dict[object, list[object]] = {}
     for name, value in zip(names, values, strict=True):
         groups.setdefault(name, []).append(value)
@@ -169,7 +169,7 @@ def _named(names: Iterable[object], values: Iterable[object]) -> dict[object, ob
 
 
 def _mapped_row(row: Any) -> Contents:
-    """Reads an instance of SQLAlchemy's ORM, without a query."""
+    """Read an instance of SQLAlchemy's ORM, without a query."""
     state = row._sa_instance_state
     if state.has_identity and not state.unloaded.isdisjoint(state.mapper.column_attrs.keys()):
         raise TypeError("some of its columns are not loaded")

@@ -1,4 +1,4 @@
-"""Turns tool results into the digests and flags that the scripts judge."""
+"""Turn tool results into the digests and flags that the scripts judge."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ _TELLING_BYTES = 64
 
 
 class _ToolProfile(NamedTuple):
-    """Holds what is the same for every result of one tool."""
+    """Hold what is the same for every result of one tool."""
 
     digest: str
     fields: dict[str, object]
@@ -31,7 +31,7 @@ class _ToolProfile(NamedTuple):
 
 
 class Rules:
-    """Digests tool results under a policy's tool rules and error scopes."""
+    """Digest tool results under a policy's tool rules and error scopes."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Rules:
         self._tool = lru_cache(1024)(self._profile)
 
     def digests(self, results: Iterable[ToolResult]) -> list[dict[str, object]]:
-        """Returns the fields of each result, as lua/lib/rules/results.lua lists them."""
+        """Return the fields of each result, as lua/lib/rules/results.lua lists them."""
         return list(map(self._digest, results))
 
     def _digest(self, result: ToolResult) -> dict[str, object]:
@@ -130,7 +130,7 @@ def _failure(
 
 
 def _message(error: BaseException, hashed: Packed, omissions: Omissions) -> Packed:
-    """Gives an exception its text as content, so that noise can be found in it."""
+    """Give an exception its text as content, so that noise can be found in it."""
     try:
         return hashed._replace(content=packed(f"{type(error).__qualname__}: {error}", omissions).content)
     except Exception:  # users' exceptions can raise anything
@@ -144,7 +144,7 @@ known_rules = _known.get
 
 @lru_cache(256)
 def stored_rules(tools: str, error_scopes: str, lane_tools: str = "{}", preview: int = 0) -> Rules:
-    """Builds the rules from the JSON that `begin` returns, so that a worker needs only the run's id."""
+    """Build the rules from the JSON that `begin` returns, so that a worker needs only the run's id."""
     name, own = _combine(f"{tools}{error_scopes}{lane_tools}{preview}"), from_json(lane_tools)
     inherited = {pattern: rule for pattern, rule in from_json(tools).items() if pattern not in own}
     rules = _known[name] = Rules(tool_rules(own | inherited), from_json(error_scopes), name, preview)
@@ -152,9 +152,9 @@ def stored_rules(tools: str, error_scopes: str, lane_tools: str = "{}", preview:
 
 
 def _omissions(keys: Sequence[str], rule: ToolRule) -> Omissions:
-    return (
-        Omissions(frozenset(keys), tuple(map(re.compile, rule.mask))) if keys or rule.mask else NO_OMISSIONS
-    )
+    if not (keys or rule.mask):
+        return NO_OMISSIONS
+    return Omissions(frozenset(keys), tuple(map(re.compile, rule.mask)))
 
 
 def _combine(digests: str) -> str:
@@ -162,5 +162,5 @@ def _combine(digests: str) -> str:
 
 
 def _safe_name(name: str) -> str:
-    """Makes a tool name or an error code safe for a prompt, since a model may have made it up."""
+    """Make a tool name or an error code safe for a prompt, since a model may have made it up."""
     return re.sub(r"[^A-Za-z0-9_.:/-]", "_", name[:_NAME_CHARACTERS]) or "_"

@@ -1,4 +1,4 @@
-"""Computes a digest of any value that is the same in every process.
+"""Compute a digest of any value that is the same in every process.
 
 Most values go straight to the packer, which is many times quicker than a walk to their canonical form.
 A very large value has a different digest on each route, so the choice of route is part of the stored format.
@@ -25,7 +25,7 @@ _ATOMS = frozenset({int, float, bool, type(None)})
 
 
 class Packed(NamedTuple):
-    """Holds a value's fingerprint, and what that is the hash of."""
+    """Hold a value's fingerprint, and what that is the hash of."""
 
     digest: str
     content: str | bytes
@@ -33,7 +33,7 @@ class Packed(NamedTuple):
 
 
 def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
-    """Returns 16 hexadecimal digits that identify the value, less its omitted parts."""
+    """Return 16 hexadecimal digits that identify the value, less its omitted parts."""
     return packed(value, omissions).digest
 
 
@@ -56,7 +56,7 @@ def _packed_form(form: object, route: Route | None = None, convert: Converter | 
 
 
 def _packed_as_is(value: object) -> Packed:
-    """Packs a value as it is, with each record, such as a dataclass or a model, as a dict of its fields."""
+    """Pack a value as it is, with each record, such as a dataclass or a model, as a dict of its fields."""
     if type(value) is str or (isinstance(value, str) and not extended_scalar_reader(value)):
         return _packed_form(value)
     converted: dict[int, object] = {}
@@ -72,7 +72,7 @@ def _packed_as_is(value: object) -> Packed:
 
 
 def _trimmed(root: object, omissions: Omissions) -> object:
-    """Copies JSON less its omitted keys, quicker than the walk. It refuses what is large or is not JSON."""
+    """Copy JSON less its omitted keys, quicker than the walk. It refuses what is large or is not JSON."""
     keys, parts, characters = omissions.keys, 0, 0
     if omissions.masks:
         raise TypeError("a mask needs the walk")

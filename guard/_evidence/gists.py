@@ -1,4 +1,4 @@
-"""Reads a call's arguments and its result as text, and finds the gist of the result: all but its noise."""
+"""Read a call's arguments and its result as text, and find the gist of the result: all but its noise."""
 
 import re
 from typing import NamedTuple
@@ -16,14 +16,14 @@ _URL_PASSWORD = re.compile(r"""(://[^\s/:@]{0,256}:)[^\s@]{1,256}@(?:[^\s/"',]{0
 
 
 class Gist(NamedTuple):
-    """Holds the digest and the size in bytes of a value less its noise."""
+    """Hold the digest and the size in bytes of a value less its noise."""
 
     digest: str
     size: int
 
 
 def gist(value: Packed) -> Gist:
-    """Returns the value's gist, whose digest is the value's own if it has no noise."""
+    """Return the value's gist, whose digest is the value's own if it has no noise."""
     text = as_text(value)
     quiet = without_noise(text)
     return Gist(value.digest if quiet is text else fingerprint(quiet), size(quiet))
@@ -38,12 +38,12 @@ def sleeps(arguments: Packed) -> bool:
 
 
 def preview(arguments: Packed, characters: int) -> str:
-    """Returns the start of the arguments, less the password of any URL."""
+    """Return the start of the arguments, less the password of any URL."""
     return _URL_PASSWORD.sub(r"\1***@", as_text(arguments)[: characters + 1000])[:characters]
 
 
 def as_text(value: Packed) -> str:
-    """Returns text as it is, and any other value as JSON with sorted keys."""
+    """Return text as it is, and any other value as JSON with sorted keys."""
     if isinstance(value.content, str):
         return value.content
     plain = unpackb(value.content, ext_hook=_hash_as_text)
@@ -54,6 +54,6 @@ def as_text(value: Packed) -> str:
 
 
 def _hash_as_text(tag: int, tagged_hash: bytes) -> str:
-    """Spells the hash of a time or a UUID as an id, which is noise, and any other as a plain number."""
+    """Spell the hash of a time or a UUID as an id, which is noise, and any other as a plain number."""
     number = xxh3_64_intdigest(tagged_hash)
     return f"0x{number:016x}" if _NOISY_TYPES.fullmatch(tagged_hash) else str(number)

@@ -1,4 +1,4 @@
-"""Finds the noise in a tool's result: what changes from call to call though nothing has happened.
+"""Find the noise in a tool's result: what changes from call to call though nothing has happened.
 
 Each kind of noise is one pattern, which two engines share. pydantic's tells within microseconds whether a
 text may have a match, but not where. Python's is far slower, so it is asked only then. It skips ahead only to
@@ -89,13 +89,12 @@ _SEAM = "x"  # joins the two edges; being a letter, it spoils any piece that was
 
 
 def without_noise(text: str) -> str:
-    """Returns the text with a mark for each piece of noise, or the text itself if it has none or is data."""
+    """Return the text with a mark for each piece of noise, or the text itself if it has none or is data."""
     edges = f" {text}" if len(text) <= 2 * EDGE else f" {text[:EDGE]}{_SEAM}{text[-EDGE:]}"
     if "\\" in edges:  # the white space of JSON text
         edges = edges.replace(r"\n", "  ").replace(r"\r", "  ").replace(r"\t", "  ")
-    if (
-        "\x1b" in edges or r"\u001b" in edges
-    ):  # a colour's code ends in a letter, which would hide what follows
+    # A colour's code ends in a letter, which would hide what follows.
+    if "\x1b" in edges or r"\u001b" in edges:
         edges = _COLOUR_END.sub(r"\1;", edges)
     if not _may_match(_ANY_KIND)(edges) or _compiled(_BARE_ID).fullmatch(edges):
         return text
@@ -117,7 +116,7 @@ def without_noise(text: str) -> str:
 
 
 def _spans(kind: str, edges: str, length: int) -> Iterator[tuple[int, int]]:
-    """Yields where the pieces of one kind are, in the text of this `length` whose edges these are."""
+    """Yield where the pieces of one kind are, in the text of this `length` whose edges these are."""
     for found in _compiled(kind).finditer(edges):
         start, end = found.span("noise")
         if length <= 2 * EDGE or end <= EDGE + 1:
@@ -133,8 +132,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 @cache
 def _may_match(pattern: str) -> Callable[[str], bool]:
-    """Gives the pattern to pydantic's engine, which has no look-arounds and is slow on Unicode's words."""
-    pattern = (
-        re.sub(r"\(\?<?[=!][^()]*\)", "", pattern).replace("?P<noise>", "?:").replace(r"\b", r"(?-u:\b)")
-    )
+    """Give the pattern to pydantic's engine, which has no look-arounds and is slow on Unicode's words."""
+    pattern = re.sub(r"\(\?<?[=!][^()]*\)", "", pattern)
+    pattern = pattern.replace("?P<noise>", "?:").replace(r"\b", r"(?-u:\b)")
     return SchemaValidator(core_schema.str_schema(pattern=f"(?x){pattern}")).isinstance_python

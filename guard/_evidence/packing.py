@@ -1,4 +1,4 @@
-"""Packs plain data for a hash, in memory that is linear in what the data takes up.
+"""Pack plain data for a hash, in memory that is linear in what the data takes up.
 
 The packer writes a shared part out at each use, so a value is surveyed before it is handed over.
 """
@@ -45,7 +45,7 @@ class Route(Enum):
 
 
 def survey(root: Any, convert: Converter | None = None) -> Route:
-    """Says how a value can be packed. `convert` gives plain data for any other object."""
+    """Say how a value can be packed. `convert` gives plain data for any other object."""
     if type(root) is dict and len(root) <= _MAX_COPIES and _SCALARS.issuperset(map(type, root.values())):
         return Route.WHOLE  # as most arguments are
     level: list[Any] = [root]
@@ -82,7 +82,7 @@ def _stored(levels: list[list[Any]]) -> int:
 def pack_into[Hash: (xxh3_64, xxh3_128)](
     hasher: Hash, value: object, convert: Converter | None = None, route: Route | None = None
 ) -> Hash:
-    """Feeds the packed value to the hash, and returns that. The value must have no cycle."""
+    """Feed the packed value to the hash, and return that. The value must have no cycle."""
     if (route or survey(value, convert)) is Route.WHOLE:
         hasher.update(ormsgpack.packb(value, convert, _OPTIONS))
     else:
@@ -91,7 +91,7 @@ def pack_into[Hash: (xxh3_64, xxh3_128)](
 
 
 def _pieces(value: Any, convert: Converter | None, known: dict[int, _Pieces]) -> _Pieces:
-    """Returns the packed value as a tree of pieces, in which a long shared part is held once."""
+    """Return the packed value as a tree of pieces, in which a long shared part is held once."""
     if convert and type(value) not in _PACKED_AS_IS:
         value = convert(value)
     if id(value) in known:
@@ -106,7 +106,7 @@ def _pieces(value: Any, convert: Converter | None, known: dict[int, _Pieces]) ->
 
 
 def _header(container: Any) -> bytes:
-    """Returns the bytes with which MessagePack begins a map or an array of this length."""
+    """Return the bytes with which MessagePack begins a map or an array of this length."""
     tiny, small, large = (0x80, 0xDE, 0xDF) if type(container) is dict else (0x90, 0xDC, 0xDD)
     if (length := len(container)) < 16:
         return bytes([tiny + length])

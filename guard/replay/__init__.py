@@ -1,4 +1,4 @@
-"""Plays recorded runs through the real scripts, to see what a policy would have stopped."""
+"""Play recorded runs through the real scripts, to see what a policy would have stopped."""
 
 from guard.replay._files import read_runs
 from guard.replay._play import Replayed, Step, replay

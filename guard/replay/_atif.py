@@ -1,4 +1,4 @@
-"""Reads a trajectory in ATIF, the Agent Trajectory Interchange Format."""
+"""Read a trajectory in ATIF, the Agent Trajectory Interchange Format."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -27,7 +27,7 @@ def turns(trajectory: Fields) -> list[RecordedTurn]:
 
 
 def _turns(trajectory: Fields, lane: str, numbers: Iterator[int]) -> Iterator[RecordedTurn]:
-    """Yields an agent's turns. A sub-agent's come before the turn that has its result, or else the last."""
+    """Yield an agent's turns. A sub-agent's come before the turn that has its result, or else the last."""
     model = agent.get("model_name") if isinstance(agent := trajectory.get("agent"), dict) else None
     children = objects(trajectory.get("subagent_trajectories"), "subagent_trajectories")
     waiting = {child.get("trajectory_id") or index: child for index, child in enumerate(children)}
@@ -73,7 +73,7 @@ def _subagent_ids(step: Fields) -> list[object]:
 
 
 def _usage(step: Fields, model: str | None) -> Usage:
-    """A step's metrics have the names of a chat completion's usage, with any others under `extra`."""
+    """Read a step's metrics, which are named as in a chat completion, with any others under `extra`."""
     metrics = an_object(step.get("metrics"), "a step's metrics")
     extra = an_object(metrics.get("extra"), "a step's extra metrics")
     usage = {**extra, **metrics, "prompt_tokens": metrics.get("prompt_tokens") or 0}

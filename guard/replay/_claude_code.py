@@ -1,4 +1,4 @@
-"""Reads a Claude Code session log, which has a line for each content block."""
+"""Read a Claude Code session log, which has a line for each content block."""
 
 import re
 from typing import Any
@@ -46,7 +46,7 @@ class Session(History):
             self.add(self._stopwatch.timed(message, line.get("timestamp"), agent), body, agent)
 
     def _agent(self, line: dict[str, Any]) -> str | None:
-        """Names the sub-agent of a line. Where the log does not, its chain's first line stands for it."""
+        """Name the sub-agent of a line. Where the log does not, its chain's first line stands for it."""
         if not line.get("isSidechain"):
             return line.get("parent_tool_use_id")
         return line.get("agentId") or self._agents.get(line.get("parentUuid", "")) or line.get("uuid")

@@ -1,4 +1,4 @@
-"""Reads a Codex rollout, which wraps Responses items and counts tokens on lines of their own."""
+"""Read a Codex rollout, which wraps Responses items and counts tokens on lines of their own."""
 
 import json
 import re
@@ -55,7 +55,7 @@ class Rollout(History):
         self.add(message._replace(results=list(map(_unwrapped, message.results))), item)
 
     def _count(self, info: dict[str, Any]) -> None:
-        """Takes each count once. It follows its reply, or in older rollouts comes just before it."""
+        """Take each count once. It follows its reply, or in older rollouts comes just before it."""
         total = an_object(info.get("total_token_usage"), "total_token_usage").get("total_tokens")
         if not isinstance(total, int | float):
             raise ValueError("a token_count has no total_tokens, by which its repeats are known")
@@ -70,7 +70,7 @@ class Rollout(History):
 
 
 def _total(usages: list[Usage]) -> Usage:
-    """Adds to a reply's usage that of any calls beside it, such as a compaction."""
+    """Add to a reply's usage that of any calls beside it, such as a compaction."""
     return Usage(
         sum(usage.input_tokens for usage in usages),
         sum(usage.output_tokens for usage in usages),
@@ -80,7 +80,7 @@ def _total(usages: list[Usage]) -> Usage:
 
 
 def _unwrapped(result: Result) -> Result:
-    """Takes a command's output out of its wrapping, which changes every time and would hide a loop."""
+    """Take a command's output out of its wrapping, which changes every time and would hide a loop."""
     if not isinstance(text := result.content, str):
         return result
     if (header := _HEADER.match(text)) and (time := _WALL_TIME.search(header[1])):

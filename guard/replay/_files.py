@@ -1,4 +1,4 @@
-"""Reads recorded runs from files and folders, one at a time."""
+"""Read recorded runs from files and folders, one at a time."""
 
 import gzip
 import zlib
@@ -24,7 +24,7 @@ def read_runs(
     error_prefixes: Sequence[str] = (),
     on_progress: OnProgress = ignore_progress,
 ) -> Found:
-    """Yields each run in the files and folders, or a `BadRecord` in place of one that can't be read.
+    """Yield each run in the files and folders, or a `BadRecord` in place of one that can't be read.
 
     A result whose text starts with one of `error_prefixes` is a failure. `on_progress` gets the number of
     bytes read so far, and the total.

@@ -1,4 +1,4 @@
-"""Builds turns from a history of messages, in any format that `guard.providers` reads."""
+"""Build turns from a history of messages, in any format that `guard.providers` reads."""
 
 from collections.abc import Hashable
 
@@ -11,7 +11,7 @@ from guard.replay._unread import not_a_run, other_format, sign_of_calls
 
 
 class History:
-    """Collects the replies of a run's agents, in order. The first agent's lane is `main`.
+    """Collect the replies of a run's agents, in order. The first agent's lane is `main`.
 
     `doubt` says what looked like a call and was not read as one. It refuses a run in which none was.
     """
@@ -70,7 +70,7 @@ def _tool_result(pair: Pair) -> ToolResult:
 
 
 def _without_reminder(content: object) -> object:
-    """Returns what the tool gave. Some providers take the guard's reminder only at the end of a result."""
+    """Return what the tool gave. Some providers take the guard's reminder only at the end of a result."""
     if isinstance(content, list):
         return content[:-1] if is_reminder(prose(content[-1:])) else content
     if not isinstance(content, str):

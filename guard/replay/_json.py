@@ -1,4 +1,4 @@
-"""Reads the values in a JSON or JSON Lines stream one at a time, each with its line number."""
+"""Read the values in a JSON or JSON Lines stream one at a time, each with its line number."""
 
 import io
 import json
@@ -16,7 +16,7 @@ type Values = Iterator[tuple[int, Any]]
 
 
 def sequences(stream: IO[bytes], *, by_line: bool) -> Iterator[Values]:
-    """Yields the stream's lines, or the items of each list in it, or its values if it opens with no list."""
+    """Yield the stream's lines, or the items of each list in it, or its values if it opens with no list."""
     text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")  # a bad byte costs one line
     if by_line and not _is_indented(text):
         yield _lines(text)
@@ -54,7 +54,7 @@ def _explained(error: ValueError | RecursionError) -> ValueError:
 
 
 class _Scanner:
-    """Hands `json` one item of a list at a time, so that the list is never held whole.
+    """Hand `json` one item of a list at a time, so that the list is never held whole.
 
     ijson streams too, but gives no line numbers, and refuses or alters the NaN and the lone surrogates that
     `json.dump` writes.
@@ -77,7 +77,7 @@ class _Scanner:
             yield self._line, _explained(error)
 
     def _peek(self) -> str:
-        """Skips white space and returns the next character, or "" at the end."""
+        """Skip white space and return the next character, or "" at the end."""
         while not (found := _NOT_SPACE.search(self._buffer, self._position)):
             self._advance(len(self._buffer))
             if not self._read_more():

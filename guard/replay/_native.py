@@ -1,4 +1,4 @@
-"""Reads turnguard's own format, which lists each turn's calls with their results."""
+"""Read turnguard's own format, which lists each turn's calls with their results."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Plays one recorded run."""
+"""Play one recorded run."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,18 +19,19 @@ from guard import (
     Run,
     RunStopped,
     Snapshot,
+    ToolResult,
     Turn,
     Verdict,
     admin,
 )
 from guard.replay._recorded import OnProgress, RecordedRun, RecordedTurn, ignore_progress
 
-Effect = Literal["progress", "wait", "stale", "answer", "over budget", "saved"]
+type Effect = Literal["progress", "wait", "stale", "answer", "over budget", "saved"]
 
 
 @dataclass(slots=True)
 class Step:
-    """Describes one turn of a timeline, with the advice it got and the warnings it raised or cleared."""
+    """Describe one turn of a timeline, with the advice it got and the warnings it raised or cleared."""
 
     number: int
     calls: list[str]
@@ -43,7 +44,7 @@ class Step:
 
 @dataclass(slots=True)
 class Replayed:
-    """Tells how a replay ended.
+    """Tell how a replay ended.
 
     `verdict` is `None` if the record ended first. `stopped` is true if one of the guard's rules ended it.
     """
@@ -66,17 +67,12 @@ def replay(
     timeline: bool = False,
     on_progress: OnProgress = ignore_progress,
 ) -> Replayed:
-    """Plays a recorded run under the policy, and then deletes the keys that it made.
+    """Play a recorded run under the policy, and then delete the keys that it made.
 
     `on_progress` gets the number of turns played so far, and the total.
     """
     steps = [
-        Step(
-            number,
-            [f"{r.tool} ({r.code})" if r.code else r.tool for r in turn.results],
-            turn.steered,
-            turn.lane,
-        )
+        Step(number, list(map(_call_name, turn.results)), turn.steered, turn.lane)
         for number, turn in enumerate(recorded.turns if timeline else (), 1)
     ]
     run, verdict = guard.run(uuid4().hex), None
@@ -108,8 +104,12 @@ def replay(
     )
 
 
+def _call_name(result: ToolResult) -> str:
+    return f"{result.tool} ({result.code})" if result.code else result.tool
+
+
 def _playable(policy: Policy, recorded: RecordedRun) -> Policy:
-    """Drops the limits that a record can't be judged by, and shortens the TTL in case of a crash."""
+    """Drop the limits that a record can't be judged by, and shorten the TTL in case of a crash."""
     changes = {"shadow": False, "max_wall_time": None, "shared": (), "ttl": timedelta(minutes=10)}
     if policy.max_cost and any(turn.tokens and turn.usage.nanodollars() is None for turn in recorded.turns):
         changes["max_cost"] = None
@@ -119,7 +119,7 @@ def _playable(policy: Policy, recorded: RecordedRun) -> Policy:
 def _play(
     run: Run, turns: list[RecordedTurn], steps: list[Step], played: list[int], on_progress: OnProgress
 ) -> Verdict | None:
-    """Plays the turns, and adds the index of each to `played` as it begins."""
+    """Play the turns, and add the index of each to `played` as it begins."""
     turn: Turn | None = None
     lanes: dict[str, Lane] = {}
     for index, (now, following) in enumerate(zip_longest(turns, turns[1:])):
@@ -144,7 +144,7 @@ def _play(
 
 @contextmanager
 def _noting_effect(run: Run, turn: RecordedTurn, step: Step, lanes: dict[str, Lane]) -> Iterator[None]:
-    """Compares the lane with how its previous turn left it, which `lanes` remembers."""
+    """Compare the lane with how its previous turn left it, which `lanes` remembers."""
     if turn.steered or turn.lane not in lanes:
         lanes[turn.lane] = run.snapshot().lanes[turn.lane]
     try:

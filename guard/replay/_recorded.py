@@ -1,4 +1,4 @@
-"""Defines a recorded run, whatever format it came in, and the helpers that the formats share."""
+"""Define a recorded run, whatever format it came in, and the helpers that the formats share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ def ignore_progress(done: int, total: int) -> None:
 
 @dataclass(slots=True)
 class RecordedTurn:
-    """Holds one model response. `steered` is true if a person's message came before it.
+    """Hold one model response. `steered` is true if a person's message came before it.
 
     With `finish` it is an answer, whose words are `text`. So is a run's last turn, if it has no results.
     """
@@ -35,7 +35,7 @@ class RecordedTurn:
 
 @dataclass(slots=True)
 class RecordedRun:
-    """Holds a run's turns. `success` is the record's own label, if it has one."""
+    """Hold a run's turns. `success` is the record's own label, if it has one."""
 
     id: str
     source: str
@@ -45,7 +45,7 @@ class RecordedRun:
 
 @dataclass(frozen=True, slots=True)
 class BadRecord:
-    """Says where a record could not be read, and why."""
+    """Say where a record could not be read, and why."""
 
     file: str
     line: int
@@ -56,7 +56,7 @@ class BadRecord:
 
 
 def objects(value: object, name: str) -> list[dict[str, Any]]:
-    """Checks that the value is a list of JSON objects and returns it. An absent list is empty."""
+    """Check that the value is a list of JSON objects and return it. An absent list is empty."""
     if value is None:
         return []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
@@ -65,7 +65,7 @@ def objects(value: object, name: str) -> list[dict[str, Any]]:
 
 
 def an_object(value: object, name: str) -> dict[str, Any]:
-    """Checks that the value is a JSON object and returns it. An absent one is empty."""
+    """Check that the value is a JSON object and return it. An absent one is empty."""
     if not isinstance(value, dict | None):
         raise ValueError(f"{name} must be an object")
     return value or {}
@@ -78,7 +78,7 @@ def flag(record: dict[str, Any], name: str) -> bool | None:
 
 
 def mark_answers(turns: list[RecordedTurn]) -> list[RecordedTurn]:
-    """Makes the last turn of each lane its answer, if it has no calls."""
+    """Make the last turn of each lane its answer, if it has no calls."""
     for turn in {turn.lane: turn for turn in turns}.values():
         turn.finish = not turn.results
     return turns

@@ -1,4 +1,4 @@
-"""Tells the format of each JSON value, and builds the recorded runs."""
+"""Tell the format of each JSON value, and build the recorded runs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ _FAULTS = (ValueError, TypeError, RecursionError)
 
 
 def runs_among(values: Values, file: Path) -> Iterator[RecordedRun | BadRecord]:
-    """Yields the runs among the values, and a `BadRecord` for each value that is not one.
+    """Yield the runs among the values, and a `BadRecord` for each value that is not one.
 
     Messages with no run beside them make up one run, which is left out if any of them is unreadable.
     """
@@ -45,7 +45,7 @@ def runs_among(values: Values, file: Path) -> Iterator[RecordedRun | BadRecord]:
 
 
 class _Log:
-    """Takes one run's messages, or the lines of an agent's log. `fault` has the first bad one's number."""
+    """Take one run's messages, or the lines of an agent's log. `fault` has the first bad one's number."""
 
     def __init__(self) -> None:
         self.history = History()
@@ -97,7 +97,7 @@ def _run(record: Any, file: Path, line: int) -> RecordedRun | BadRecord:
 
 
 def _check_limits(turn: RecordedTurn) -> None:
-    """Refuses now what the guard would refuse in the middle of a replay."""
+    """Refuse now what the guard would refuse in the middle of a replay."""
     if len(turn.results) > limits.RESULTS:
         raise ValueError(f"a turn has more than {limits.RESULTS:,} calls")
     turn.usage.nanodollars()

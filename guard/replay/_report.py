@@ -1,4 +1,4 @@
-"""Sums up what one policy does to many runs, in bounded memory."""
+"""Sum up what one policy does to many runs, in bounded memory."""
 
 import json
 from collections import Counter
@@ -16,7 +16,7 @@ MOST_CULPRITS = 1000
 
 @dataclass(slots=True)
 class Culprit:
-    """Names a tool that caused stalls, and suggests a `change` to the policy.
+    """Name a tool that caused stalls, and suggest a `change` to the policy.
 
     Of the `tried` stops that were replayed with that change, `changed` came later or not at all.
     """
@@ -33,7 +33,7 @@ class Culprit:
 
 @dataclass
 class Report:
-    """Adds up the replays of many runs under one policy.
+    """Add up the replays of many runs under one policy.
 
     It keeps the timelines of up to `keeps_timelines` stopped runs, the successful ones first.
     """
@@ -94,11 +94,8 @@ class Report:
         return {"policy": self.name, **totals, "reasons": dict(self.reasons.most_common()), **parts}
 
     def _keep_timeline(self, guard: Guard, recorded: RecordedRun) -> None:
-        if (
-            recorded.success
-            and len(self.timelines) == self.keeps_timelines > 0
-            and not self.timelines[-1].success
-        ):
+        is_full = len(self.timelines) == self.keeps_timelines > 0
+        if recorded.success and is_full and not self.timelines[-1].success:
             self.timelines.pop()
         if len(self.timelines) < self.keeps_timelines:
             self.timelines.append(replay(guard, recorded, self.policy, timeline=True))
@@ -130,15 +127,14 @@ class Report:
 
 
 def _streak(recorded: RecordedRun, verdict: Verdict) -> list[ToolResult]:
-    """Returns the results of the turns that a stuck run's streak spanned."""
+    """Return the results of the turns that a stuck run's streak spanned."""
     turns = [turn for turn in recorded.turns if turn.lane == verdict.lane]
-    return [
-        result for turn in turns[(verdict.first_turn or 1) - 1 : verdict.last_turn] for result in turn.results
-    ]
+    spanned = turns[(verdict.first_turn or 1) - 1 : verdict.last_turn]
+    return [result for turn in spanned for result in turn.results]
 
 
 def _remedy(policy: Policy, tool: str, error: str | None, reason: Reason) -> tuple[str, Policy]:
-    """Returns a change that may lift the stop, both as text and as a policy.
+    """Return a change that may lift the stop, both as text and as a policy.
 
     Polling excuses successes and timeouts. Any other failure needs a narrower error scope, which has no
     bearing on a gist.

@@ -1,4 +1,4 @@
-"""Times calls by the timestamps of a log."""
+"""Time calls by the timestamps of a log."""
 
 from collections.abc import Hashable
 from datetime import datetime
@@ -8,7 +8,7 @@ from guard.providers.message import Message
 
 
 class Stopwatch:
-    """Gives a result the time since its agent's previous message.
+    """Give a result the time since its agent's previous message.
 
     That never includes the model's own time, and calls that ran one after another don't add up.
     """

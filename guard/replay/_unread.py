@@ -1,4 +1,4 @@
-"""Recognises records that are not read, so that each is refused by name and none passes for a quiet chat."""
+"""Recognise records that are not read, so that each is refused by name and none passes for a quiet chat."""
 
 import re
 
@@ -33,7 +33,7 @@ _RESULT_IN_PROSE = re.compile(
 
 
 def not_a_run(value: object) -> str:
-    """Says why a value is no run."""
+    """Say why a value is no run."""
     name = other_format(value)
     return f"{name}, which replay does not read; {_NOT_A_RUN}" if name else _NOT_A_RUN
 
@@ -45,7 +45,7 @@ def other_format(value: object) -> str | None:
 
 
 def sign_of_calls(message: Message, entry: object = None) -> str | None:
-    """Says what suggests that a message has a call or a result, though none was read from it."""
+    """Say what suggests that a message has a call or a result, though none was read from it."""
     if message.role == "user":
         return IN_PROSE if _RESULT_IN_PROSE.match(message.text) else None
     if message.role == "model" and _CALL_IN_PROSE.search(message.text):
