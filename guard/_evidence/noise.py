@@ -37,10 +37,8 @@ _TIME_REPR = r"""
 # A bare "m" may be metres or millions, so it counts only beside another unit.
 _NUMBER = r"[0-9]{1,12}(?:[.,][0-9]{1,12}){0,3}"
 _UNIT = r"(?:[nuµμm]?s|m?[Ss]ecs?|[Mm]ins?|[Hh]rs?|(?i:(?:nano|micro|milli)?seconds?|minutes?|hours?))"
-_NO_DECADE = r"""
-    (?!1[0-9]{2}0s|20[0-9]0s)
-    (?: (?![0-9]0s) | (?<![Tt]he\x20) (?<!early\x20) (?<!late\x20) (?<!mid-) )
-"""
+# Only the word before it tells "the 1980s" from "queued for 1980s".
+_NO_DECADE = r"(?: (?![0-9]0s|[12][0-9]{2}0s) | (?<![Tt]he\x20) (?<!early\x20) (?<!late\x20) (?<!mid-) )"
 _DURATION = rf"""
     [^A-Za-z0-9_.] (?=[0-9][0-9.,]{{0,50}}+\x20?[dhmnsuµμHMNS]) {_NO_DECADE}
     (?P<noise>

@@ -31,14 +31,14 @@ NOISE = [
     "«2027-01-05 09:00:10,123»:ERROR:root:refused, «09:00:10»:DEBUG",
     "\x1b[90m«09:00:10»\x1b[0m built in \x1b[1;32m«340ms»\x1b[0m",
     r'{"log":"\u001b[2m«9:05:01 PM»\u001b[22m"}',
-    "«1.2 Seconds», «3 MINUTES», «5 Secs», after «30s» or «1985s»",
+    "«1.2 Seconds», «3 MINUTES», «5 Secs», after «30s», queued for «1980s»",
     "time:«09:00:10» started:«09:00:10.5Z»",
     "[«datetime.datetime(2027, 1, 5, 9, 0, 10, 123», tzinfo=datetime.timezone.utc), «datetime.time(9, 0»)]",
     "{'seen_at': «datetime.datetime(2027, 1, 5, 9, 0»), 'age': «datetime.timedelta(seconds=3)»}",
     '[{"text":"queued as «d23f0824-128b-4f33-8c5c-7fd0a6a3a450»","type":"text"}]',
 ]
 NOT_NOISE = [
-    "the 1980s, 2010s music, the 80s, mid-90s, late 60s, 3 SEC filings, 5 MS",
+    "the 1980s, early 2010s, the 80s, mid-90s, late 60s, 3 SEC filings, 5 MS",
     "aa:bb:cc:11:22:33, fe80::12:34:56, 2001:db8:abcd:12:34:56, app.py:7:12:34:56",
     "datetime.date(2027, 1, 5), datetime.datetime(year, 1, 1)",
     '[{"text":"d23f0824-128b-4f33-8c5c-7fd0a6a3a450","type":"text"}]',
