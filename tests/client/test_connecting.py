@@ -124,6 +124,12 @@ def test_importing_guard_imports_nothing_optional():
     )
 
 
+def test_the_command_starts_without_what_only_some_commands_need():
+    loaded = subprocess.check_output([sys.executable, "-c", "import sys, guard.cli; print(*sys.modules)"])
+    unwanted = {"fakeredis", "guard._conversation", "guard.providers.formats", "guard.replay", "rich"}
+    assert not unwanted & set(loaded.decode().split())
+
+
 def test_a_coroutine_hook_is_awaited_or_refused():
     heard = []
 
