@@ -85,9 +85,7 @@ def calls(url: str, directory: Path) -> Rows:
         yield _against_a_turn(guard, "a turn on memory://", turns(new_run(in_memory).begin()), 30)
         for length in (10, 400):
             path = directory / f"{length}.jsonl"
-            call = {"tool": "read", "result": new_text()}
-            path.write_text(
-                json.dumps({"turns": [{"calls": [{**call, "arguments": n}]} for n in range(length)]})
-            )
+            calls = [{"tool": "read", "arguments": n, "result": new_text()} for n in range(length)]
+            path.write_text(json.dumps({"turns": [{"calls": [call]} for call in calls]}))
             play = repeated(partial(_replay_file, guard, path))
             yield _against_a_turn(guard, f"a replayed turn, in runs of {length}", play, 400 // length, length)
