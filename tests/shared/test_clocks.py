@@ -63,7 +63,7 @@ def url(request, clock, tmp_path, monkeypatch):
         "DONT_FAKE_MONOTONIC=1",
     ]
     binary = tmp_path / "redis-server"
-    binary.write_text(f'#!/bin/sh\nexec env {shlex.join([*settings, servers.BINARY])} "$@"\n')
+    binary.write_text(f'#!/bin/sh\nexport {shlex.join(settings)}\nexec {shlex.quote(servers.BINARY)} "$@"\n')
     binary.chmod(0o755)
     monkeypatch.setattr(servers, "BINARY", str(binary))
     with Cluster(tmp_path) if request.param == "cluster" else Replicated(tmp_path, 0) as site:
