@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from guard._client import run as runs
 from guard._client.delivery.index import Entry
 from guard._errors import GuardError, GuardUnavailable, RunNotFound
+from guard._models.periods import length_ms
 from guard._models.policy import Policy
 from guard._store import counters
 from guard._store import state as stored
@@ -51,7 +52,7 @@ async def create(
         now_ms = time.time_ns() // 10**6
         fields["plan"] = counters.plan(run._dispatcher.keys, policy.shared, labels or {}, now_ms)
     request: Request[Reply] = run._request("start", lambda reply: reply, id=epoch, fields=fields)
-    due_in_ms = round(min(policy.max_wall_time or policy.ttl, policy.ttl) / stored.MILLISECOND)
+    due_in_ms = length_ms(min(policy.max_wall_time or policy.ttl, policy.ttl))
     may_owe = policy.shared and run._dispatcher.transport.topology.has_slots
     await _enter_and_create(run, request, 0 if may_owe else due_in_ms)
 

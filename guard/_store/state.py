@@ -14,6 +14,7 @@ from typing import Any, get_args
 from pydantic_core import from_json, to_json
 
 from guard._models.budgets import BUDGETS, Unit
+from guard._models.periods import length_ms
 from guard._models.policy import Policy, tool_rules
 from guard._models.records import Event, Snapshot, Verdict
 from guard._models.shared import SharedBudget
@@ -44,7 +45,7 @@ def policy_field(name: str, value: Any) -> str:
     if value is None:
         return "none"
     if isinstance(value, timedelta):
-        value = round(value / MILLISECOND)
+        value = length_ms(value)
     elif isinstance(value, bool):
         value = int(value)
     elif _UNITS.get(name) is Unit.DOLLARS:

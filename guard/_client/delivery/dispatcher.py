@@ -36,12 +36,8 @@ class Dispatcher:
         if self._hooks.on_charge:
             fields["wants_labels"] = True
 
-    async def call[T](self, request: Request[T]) -> T:
-        try:
-            return await self._deliver(request)
-        except GuardUnavailable as error:
-            error._resend = lambda: self.transport.connections.run(self.call(request))
-            raise
+    def call[T](self, request: Request[T]) -> Coroutine[Any, Any, T]:
+        return self.as_one_call(partial(self._deliver, request))
 
     async def as_one_call[T](self, calls: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Make calls that are safe to repeat together, so that `error.retry()` repeats them all."""

@@ -39,8 +39,8 @@ local function attach(run, reply, ttl_ms)
   if run.instead then run.state.owed = nil end -- this call's own entries will not be written
   local entries, question = unposted(run), run.question
   if #entries == 0 and not question then return end
-  local plan, periods = cjson.decode(run.plan_text), nil
-  if question then plan, periods = plans.load(run) end
+  local plan, periods
+  if question then plan, periods = plans.load(run) else plan = cjson.decode(run.plan_text) end
   reply.owed = {
     epoch = run.epoch,
     -- Entries that have been posted must not outlast the record of that, as they might in a long pause.
