@@ -4,6 +4,7 @@
 local admission = require('turns.admission')
 local receipts = require('records.receipts')
 local runs = require('records.run')
+local sharing = require('turns.sharing')
 local tool_rules = require('records.tool_rules')
 local weights = require('records.weights')
 
@@ -21,6 +22,6 @@ if reply.status == 'turn' then
   -- A worker that has joined by id needs these for the turn's later calls.
   tool_rules.add_to(run, reply).epoch = run.epoch
 elseif request.reserve and request.answer and not next(request.answer) then
-  require('turns.sharing').move_hold(run, request.reserve, nil) -- which the counters' shard took for nothing
+  sharing.move_hold(run, request.reserve, nil) -- which the counters' shard took for nothing
 end
 return runs.commit(run, reply)

@@ -3,15 +3,18 @@
 -- Out: ok, with `paused`; stopped, lane_stopped or done.
 -- Events: warning, warning_cleared, paused, resumed, lane_stopped, terminated.
 local ending = require('turns.ending')
+local messages = require('turns.messages')
+local pauses = require('rules.pauses')
+local prose = require('rules.prose')
 local reports = require('turns.reports')
 local results = require('rules.results')
 local runs = require('records.run')
 local verdict = require('rules.verdict')
 
 local function pause(run, turn)
-  if run.request.text and not run.request.results then require('rules.prose').judge(run, turn) end
-  if verdict.is_over(run) or run.lane.task and not require('turns.messages').park(run) then return end
-  require('rules.pauses').pause(run)
+  if run.request.text and not run.request.results then prose.judge(run, turn) end
+  if verdict.is_over(run) or run.lane.task and not messages.park(run) then return end
+  pauses.pause(run)
   turn.notes.paused = true
 end
 

@@ -2,10 +2,12 @@
 -- In: a report, text? (its digest), checkpoint?. Out: verdict (to the attempt that completed the run), ok, stopped,
 -- lane_stopped or done. Events: warning, warning_cleared, resumed, lane_stopped, terminated.
 local ending = require('turns.ending')
+local prose = require('rules.prose')
 local refusals = require('turns.refusals')
 local reports = require('turns.reports')
 local runs = require('records.run')
 local stalls = require('rules.stalls')
+local tasks = require('records.tasks')
 local verdict = require('rules.verdict')
 
 -- A chat that this attempt paused on an answer may turn out to be over.
@@ -22,10 +24,10 @@ local report = reports.charge(run)
 local turn, is_main = report.turn, run.request.lane == 'main'
 if ending.claim(run, report) or has_paused_on_answer(run, report) then
   stalls.judge_answer(run)
-  if run.request.text and not (is_main or verdict.is_over(run)) then require('rules.prose').judge(run, turn) end
+  if run.request.text and not (is_main or verdict.is_over(run)) then prose.judge(run, turn) end
   if not verdict.is_over(run) then
     turn.notes.finished, turn.changed, run.lane.finished = true, true, true
-    if run.lane.task then require('records.tasks').remove(run) end
+    if run.lane.task then tasks.remove(run) end
   end
   if is_main then verdict.declare(run, 'completed') end
 end

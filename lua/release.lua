@@ -2,6 +2,7 @@
 -- In: a report, delay_ms? (until that attempt is due). Out: ok, stopped or lane_stopped.
 -- Events: warning, warning_cleared, terminated.
 local leases = require('turns.leases')
+local messages = require('turns.messages')
 local reports = require('turns.reports')
 local runs = require('records.run')
 
@@ -11,7 +12,7 @@ if not run then return refusal end
 local report = reports.charge(run)
 local is_released = leases.renew(run, report, 0)
 if is_released and run.lane.task and run.request.delay_ms then
-  require('turns.messages').excuse(run, report.turn, run.request.delay_ms)
+  messages.excuse(run, report.turn, run.request.delay_ms)
 end
 reports.judge(run, report)
 reports.warn(run, report)

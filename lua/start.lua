@@ -5,6 +5,7 @@ local BUDGETS = require('records.budgets')
 local events = require('records.events')
 local keys = require('runtime.keys')
 local runs = require('records.run')
+local sharing = require('turns.sharing')
 local writes = require('runtime.writes')
 
 -- Leftovers of an earlier run are cleared, but a stranger's key of another type fails the call.
@@ -33,7 +34,7 @@ end
 
 local function join_shared_budgets(run)
   run.plan_text = run.request.fields.plan
-  local answer = require('turns.sharing').ask(run, { starts = true })
+  local answer = sharing.ask(run, { starts = true })
   if answer.conflict then run.instead = { status = 'conflict', conflict = answer.conflict } end
   if answer.spent then run.instead = { status = 'budget_spent', spent = answer.spent } end
 end

@@ -1,4 +1,4 @@
-"""The bundles that Redis runs."""
+"""The scripts that Redis runs."""
 
 import re
 
@@ -9,6 +9,7 @@ from guard._store.scripts import script
 from guard._store.state import POLICY_FIELDS
 from guard.admin import BUDGETS
 from tests.support.docs import ROOT
+from tests.support.lua import with_plain_require
 from tests.support.turns import start
 
 SCRIPTS = sorted(path.stem for path in (ROOT / "lua").glob("*.lua"))
@@ -24,18 +25,33 @@ def test_an_error_names_its_file_and_line(guard, store):
     assert "lane.turn + 1" in (ROOT / path).read_text().splitlines()[int(line) - 1]
 
 
-def test_each_module_is_in_some_bundle():
-    bundled = {origin.partition(":")[0] for name in SCRIPTS for origin in script(name).origins}
-    assert set(MODULES) <= bundled
+def test_each_module_is_in_some_script():
+    linked = {origin.partition(":")[0] for name in SCRIPTS for origin in script(name).origins}
+    assert set(MODULES) <= linked
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
-def test_loading_modules_sends_no_command_and_reads_no_request(server, name):
-    bundle = script(name)
-    modules = b"\n".join(bundle.source.splitlines()[: bundle.origins.index(f"lua/{name}.lua:1")])
-    load_all = b"\nfor number in ipairs(loaded) do assert(require(number)) end return #loaded"
+def test_loading_modules_sends_no_command_and_reads_no_request(server):
+    sources = {
+        path.removeprefix("lua/lib/")[:-4].replace("/", "."): (ROOT / path).read_text() for path in MODULES
+    }
+    loads = " ".join(f"assert(require('{name}'))" for name in sources)
     with server.client() as client:
-        assert client.eval(b"local redis, ARGV\n" + modules + load_all, 0) > 0
+        assert client.eval("local redis, ARGV\n" + with_plain_require(sources, f"{loads} return 1"), 0) == 1
+
+
+def test_no_local_hides_a_global_from_the_code_that_is_linked_into_its_scope(server):
+    lists = r"(?:local(?: function)?|for|function ?\w*\() ?(\w+(?:, \w+)*)"
+    text = "\n".join(path.read_text() for path in (ROOT / "lua").rglob("*.lua"))
+    names = {name for found in re.findall(lists, re.sub(r"-- .*", "", text)) for name in found.split(", ")}
+    linked = {
+        word for name in SCRIPTS for word in re.findall(r"(?<![\w.:'])\w+", script(name).source.decode())
+    }
+    with server.client(decode_responses=True) as client:
+        known = client.eval(
+            "local names = {} for name in pairs(_G) do names[#names + 1] = name end return names", 0
+        )
+    assert {"redis", "next", "type"} <= set(known) & linked
+    assert names & set(known) & linked == set()
 
 
 def test_python_and_lua_have_the_same_budgets(server):

@@ -1,7 +1,8 @@
 -- A counter is a hash of what all runs have spent of one shared budget, for one value of its label, in one period.
 local writes = require('runtime.writes')
 
-local MOST_MODELS, OTHER_MODELS = 32, '(other)'
+local MOST_MODELS = 32
+local OTHER_MODELS = '(other)'
 local BILLION = 1e9
 
 local opened = {}

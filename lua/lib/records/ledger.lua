@@ -7,109 +7,127 @@
 local keys = require('runtime.keys')
 local writes = require('runtime.writes')
 
-local NONE, NO_LINK = '-', '----------------'
+local NONE = '-'
+local NO_LINK = '----------------'
+local LINK = 16 -- the length of a digest
+local BOTH_LINKS = LINK + 1 + LINK
+-- Redis scans a hash of up to 512 short values for every field. Padding one past 64 bytes makes it index them.
 local INDEXED_FROM = 64
+local PADDING = '                              '
 
 local function read(ledger, name)
-  return writes.read(keys.ledger, ledger.prefix .. name)
+  local field = ledger.prefix .. name
+  local changed = ledger.changes[field]
+  if changed == nil then return redis.call('HGET', keys.ledger, field) end
+  return changed
 end
 
 local function write(ledger, name, value)
   ledger.changes[ledger.prefix .. name] = value
 end
 
-local function get(ledger, digest)
-  local stored = digest and read(ledger, digest)
-  if not stored then return nil end
-  local tool, code, seen, era, failed_call, older, newer = stored:match('(%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%S+)')
-  return {
-    digest = digest, tool = tool, error = code, seen = seen, era = era, failed_call = failed_call,
-    older = older, newer = newer,
-  }
+-- Returns an entry's times seen, its era and its failed call.
+local function facts(entry)
+  return entry:match('^[^ ]+ [^ ]+ (%d+) (%d+) ([^ ]+)')
 end
 
-local function put(ledger, entry)
-  write(ledger, entry.digest, string.format('%s %s %d %d %s %s %s',
-    entry.tool, entry.error, entry.seen, entry.era, entry.failed_call, entry.older, entry.newer))
-end
-
--- The newer link is an entry's last word, and all links have one length.
 local function link_newer(ledger, digest, newer)
-  write(ledger, digest, read(ledger, digest):sub(1, -#NO_LINK - 1) .. newer)
+  local entry = read(ledger, digest)
+  write(ledger, digest, entry:sub(1, -LINK - 1) .. newer)
+end
+
+local function link_older(ledger, digest, older)
+  local entry = read(ledger, digest)
+  write(ledger, digest, entry:sub(1, -BOTH_LINKS - 1) .. older .. entry:sub(-LINK - 1))
 end
 
 -- The oldest entry's older link is never followed, so it is left stale, which saves a write.
-local function unlink(ledger, entry)
+local function unlink(ledger, digest, entry)
+  local newer = entry:sub(-LINK)
   ledger.size = ledger.size - 1
-  if entry.digest == ledger.oldest then
-    ledger.oldest = entry.newer
+  if digest == ledger.oldest then
+    ledger.oldest = newer
     return
   end
-  link_newer(ledger, entry.older, entry.newer)
-  if entry.digest == ledger.newest then
-    ledger.newest = entry.older
-  else
-    local newer = get(ledger, entry.newer)
-    newer.older = entry.older
-    put(ledger, newer)
-  end
+  local older = entry:sub(-BOTH_LINKS, -LINK - 2)
+  link_newer(ledger, older, newer)
+  if digest == ledger.newest then ledger.newest = older else link_older(ledger, newer, older) end
 end
 
-local function append(ledger, entry)
+-- `unlinked` is the entry without its links.
+local function append(ledger, digest, unlinked)
   if ledger.size == 0 then
-    ledger.oldest, ledger.newest = entry.digest, NO_LINK
+    ledger.oldest, ledger.newest = digest, NO_LINK
   else
-    link_newer(ledger, ledger.newest, entry.digest)
+    link_newer(ledger, ledger.newest, digest)
   end
-  entry.older = ledger.newest
-  put(ledger, entry)
-  ledger.newest, ledger.size = entry.digest, ledger.size + 1
+  write(ledger, digest, unlinked .. ' ' .. ledger.newest .. ' ' .. NO_LINK)
+  ledger.newest, ledger.size = digest, ledger.size + 1
 end
 
 local function evict_oldest(ledger)
-  local entry = get(ledger, ledger.oldest)
-  unlink(ledger, entry)
-  write(ledger, entry.digest, false)
-  if entry.failed_call ~= NONE and read(ledger, 'failed-' .. entry.failed_call) == entry.digest then
-    write(ledger, 'failed-' .. entry.failed_call, false)
-  end
+  local digest = ledger.oldest
+  local entry = read(ledger, digest)
+  unlink(ledger, digest, entry)
+  write(ledger, digest, false)
+  local _, _, failed_call = facts(entry)
+  if failed_call == NONE then return end
+  local latest = read(ledger, 'failed-' .. failed_call)
+  if latest == digest then write(ledger, 'failed-' .. failed_call, false) end
 end
 
 -- Opens the lane's evidence, or the list whose names have another `infix`.
 local function open(run, infix)
-  local prefix = run.request.lane .. (infix or ':')
-  local oldest, newest, size = (writes.read(keys.ledger, prefix .. 'order') or ''):match('^(%S+) (%S+) (%d+)')
-  return {
-    prefix = prefix, changes = writes.changes(keys.ledger), era = run.lane.era or 0,
-    oldest = oldest, newest = newest, size = tonumber(size) or 0, capacity = run.state.ledger_size,
+  local changes = writes.changes(keys.ledger)
+  local ledger = {
+    prefix = run.request.lane .. (infix or ':'), changes = changes, capacity = run.state.ledger_size,
+    era = run.lane.era and writes.as_text(run.lane.era) or '0', oldest = false, newest = false, size = 0,
   }
+  local order = read(ledger, 'order')
+  if order then
+    ledger.oldest, ledger.newest = order:sub(1, LINK), order:sub(LINK + 2, BOTH_LINKS)
+    ledger.size = order:sub(BOTH_LINKS + 1) + 0
+  end
+  return ledger
+end
+
+local function is_of_this_era(ledger, entry)
+  if not entry then return false end
+  local _, era = facts(entry)
+  return era == ledger.era
+end
+
+-- Notes a call's latest failure. Returns whether it has failed before in this era.
+local function note_failure(ledger, result, is_known)
+  local latest = read(ledger, 'failed-' .. result.call)
+  if latest == result.evidence then return is_known end
+  write(ledger, 'failed-' .. result.call, result.evidence)
+  return is_of_this_era(ledger, latest and read(ledger, latest))
 end
 
 -- Enters a result. Returns how often its evidence has now been seen, whether that is for the first time in this era,
 -- and whether the result is news: for a success that is the same, and for a failure, that this call fails at all.
 local function enter(ledger, result)
-  local known = get(ledger, result.evidence)
-  local precedent = known
-  if result.error then
-    precedent = get(ledger, read(ledger, 'failed-' .. result.call))
-    write(ledger, 'failed-' .. result.call, result.evidence)
+  local digest, seen, era = result.evidence, 1, nil
+  local entry = read(ledger, digest)
+  if entry then
+    seen, era = facts(entry)
+    seen = seen + 1
+    unlink(ledger, digest, entry)
   end
+  local is_known = era == ledger.era
+  local has_precedent = is_known
+  if result.error then has_precedent = note_failure(ledger, result, is_known) end
 
-  local seen = known and known.seen + 1 or 1
-  if known then unlink(ledger, known) end
-  append(ledger, {
-    digest = result.evidence, tool = result.tool, error = result.error or NONE, seen = seen, era = ledger.era,
-    failed_call = result.error and result.call or NONE, older = NO_LINK, newer = NO_LINK,
-  })
+  append(ledger, digest, result.tool .. ' ' .. (result.error or NONE) .. ' ' .. (entry and writes.as_text(seen) or '1')
+    .. ' ' .. ledger.era .. ' ' .. (result.error and result.call or NONE))
   if ledger.size > ledger.capacity then evict_oldest(ledger) end
-  local is_unseen = not (known and tonumber(known.era) == ledger.era)
-  return seen, is_unseen, not (precedent and tonumber(precedent.era) == ledger.era)
+  return seen, not is_known, not has_precedent
 end
 
 local function save(ledger)
-  -- Redis scans a hash of up to 512 short values for every field. Padding one past 64 bytes makes it index them.
-  local layout = ledger.size < INDEXED_FROM and '%s %s %d' or '%s %s %-31d'
-  write(ledger, 'order', string.format(layout, ledger.oldest, ledger.newest, ledger.size))
+  local size = string.format('%d', ledger.size) .. (ledger.size < INDEXED_FROM and '' or PADDING)
+  write(ledger, 'order', ledger.oldest .. ' ' .. ledger.newest .. ' ' .. size)
 end
 
 return { open = open, enter = enter, save = save }

@@ -1,5 +1,7 @@
 -- Loads the run at the start of a call, and commits the call's changes at its end.
 local clock = require('runtime.clock')
+local events = require('records.events')
+local journal = require('records.journal')
 local keys = require('runtime.keys')
 local requests = require('runtime.request')
 local states = require('records.state')
@@ -31,7 +33,8 @@ local function open()
   local version = format and (tonumber(format) or math.huge)
   if version and version > FORMAT then return nil, cjson.encode({ status = 'newer_format', format = format }) end
 
-  local state, now = states.load(), clock.now()
+  local state = states.load()
+  local now = clock.now()
   return {
     request = request,
     now = now,
@@ -105,7 +108,7 @@ local function save(run)
     state.last_seen_ms, state.last_worker = run.now, run.request.worker
     if task and task.heard_at_ms and run.named_lane then task.heard_at_ms = run.now end
   end
-  if run.request.posted then require('records.journal').trim(run) end
+  if run.request.posted then journal.trim(run) end
   save_lane(run)
   writes.apply(keys.state, state)
   renew_keys(run)
@@ -115,14 +118,14 @@ end
 -- A rule that sets `run.instead` calls all that off: nothing is written, and that is the reply.
 local function commit(run, reply)
   reply = run.instead or reply or { status = 'ok' }
-  reply.duplicates = run.duplicates
+  if run.duplicates then reply.duplicates = run.duplicates end
   if #run.events > 0 or run.request.wants_labels then reply.labels = states.text(run.state, 'labels') or '{}' end
   turns.save(run)
   if not run.instead and (next(run.state) or writes.any()) then save(run) end
-  if run.plan_text and run.request.sharded then require('records.journal').attach(run, reply, time_to_live(run)) end
+  if run.plan_text and run.request.sharded then journal.attach(run, reply, time_to_live(run)) end
   if #run.events > 0 and not run.instead then
     reply.events = run.events
-    require('records.events').publish(run, reply.labels)
+    events.publish(run, reply.labels)
   end
   return cjson.encode(reply)
 end

@@ -3,27 +3,38 @@
 local keys = require('runtime.keys')
 local writes = require('runtime.writes')
 
--- What an absent field reads as, where it can't be switched off. These are the policy's defaults.
-local DEFAULTS = { max_turns = 500, ledger_size = 256, ttl_ms = 24 * 3600 * 1000 }
-
 -- What nearly every call needs is read at once. Any other field is read when it is first used.
 local PREFETCHED = {
-  'started_at_ms', 'paused_at_ms', 'paused_ms', 'ttl_ms', 'warn_at', 'ledger_size', 'sub_lane_progressed',
-  'held_tokens', 'has_tasks', 'news',
-  'turns', 'tokens', 'cache_read_tokens', 'max_turns', 'max_wall_time_ms', 'max_tokens', 'max_cost_nanodollars',
+  'turns', 'tokens', 'cache_read_tokens', 'started_at_ms', 'paused_at_ms', 'paused_ms',
+  'max_turns', 'max_tokens', 'max_cost_nanodollars', 'max_wall_time_ms', 'warn_at', 'ttl_ms', 'ledger_size',
+  'sub_lane_progressed', 'news', 'held_tokens', 'has_tasks',
 }
 
+-- What those read as if they are absent. Where one can't be switched off, that is the policy's default.
+local function absent()
+  return {
+    turns = false, tokens = false, cache_read_tokens = false, started_at_ms = false, paused_at_ms = false,
+    paused_ms = false, max_turns = 500, max_tokens = false, max_cost_nanodollars = false, max_wall_time_ms = false,
+    warn_at = false, ttl_ms = 24 * 3600 * 1000, ledger_size = 256,
+    sub_lane_progressed = false, news = false, held_tokens = false, has_tasks = false,
+  }
+end
+
 local function fetch(stored, field)
-  stored[field] = tonumber(redis.call('HGET', keys.state, field)) or false
-  return stored[field]
+  local text = redis.call('HGET', keys.state, field)
+  local number = text and text ~= 'none' and text + 0
+  stored[field] = number
+  return number
 end
 
 -- The table itself holds only the call's changes. A read tries those, then the prefetched fields, then Redis.
 local function load()
-  local stored, row = {}, redis.call('HMGET', keys.state, unpack(PREFETCHED))
+  local fields = PREFETCHED
+  local stored = absent()
+  local row = redis.call('HMGET', keys.state, unpack(fields))
   for i = 1, #row do
-    local field, text = PREFETCHED[i], row[i]
-    stored[field] = text and text ~= 'none' and text + 0 or DEFAULTS[field] or false
+    local text = row[i]
+    if text and text ~= 'none' then stored[fields[i]] = text + 0 end
   end
   return setmetatable({}, { __index = setmetatable(stored, { __index = fetch }) })
 end

@@ -1,29 +1,32 @@
 -- What one process has reported for an attempt, as text: the serial number of its last call to be answered, and then
 -- its running total for each of COUNTERS, less any zeros at the end. Only that process's release ever reads them.
-local BUDGETS = require('records.budgets')
-
-local COUNTERS = { 'cache_read_tokens', 'estimated_tokens' }
-for i = 1, #BUDGETS do
-  if BUDGETS[i].reported then COUNTERS[#COUNTERS + 1] = BUDGETS[i].counter end
-end
+local COUNTERS = {
+  'tokens', 'cost_nanodollars', 'provider_retries', 'context_recoveries', 'cache_read_tokens', 'estimated_tokens',
+}
 
 local function decode(text)
-  if not text then return { answered = 0 } end
+  local totals = { answered = 0, tokens = 0 }
+  if not text then return totals end
   local next_figure = text:gmatch('%d+')
-  local totals = { answered = tonumber(next_figure()) }
+  totals.answered = next_figure() + 0
   for _, counter in ipairs(COUNTERS) do
-    totals[counter] = tonumber(next_figure() or 0)
+    local figure = next_figure()
+    if figure then totals[counter] = figure + 0 end
   end
   return totals
 end
 
 local function encode(totals)
-  local text, zeros = string.format('%d', totals.answered), ''
-  for i = 1, #COUNTERS do
-    local total = totals[COUNTERS[i]] or 0
-    if total > 0 then text, zeros = string.format('%s%s %d', text, zeros, total), '' else zeros = zeros .. ' 0' end
+  local counters, text = COUNTERS, ''
+  for i = #counters, 1, -1 do
+    local total = totals[counters[i]]
+    if total and total > 0 then
+      text = string.format(' %d', total) .. text
+    elseif text ~= '' then
+      text = ' 0' .. text
+    end
   end
-  return text
+  return string.format('%d', totals.answered) .. text
 end
 
 return { COUNTERS = COUNTERS, decode = decode, encode = encode }

@@ -21,18 +21,18 @@ end
 local function decode(turn, record)
   local winner, following, attempts, notes = record:match('^(%d+) (%d+)([^{]*)(.*)')
   if notes ~= '' then turn.notes, attempts = cjson.decode(notes), attempts:gsub(' $', '') end
-  turn.winner = winner ~= '0' and tonumber(winner)
-  turn.next = following ~= '0' and tonumber(following)
-  for id, totals in attempts:gmatch('|(%w+) ?([^|]*)') do
+  turn.winner = winner ~= '0' and winner + 0
+  turn.next = following ~= '0' and following + 0
+  for id, totals in attempts:gmatch('|([^| ]+) ?([^|]*)') do
     add_attempt(turn, id).totals = totals ~= '' and totals
   end
 end
 
 local function encode(turn)
-  local record = string.format('%d %d', turn.winner or 0, turn.next or 0)
+  local record = (turn.winner or turn.next) and string.format('%d %d', turn.winner or 0, turn.next or 0) or '0 0'
   for i = 1, #turn.attempts do
     local attempt = turn.attempts[i]
-    record = record .. '|' .. attempt.id .. (attempt.totals and ' ' .. attempt.totals or '')
+    record = record .. '|' .. attempt.id .. (attempt.totals and ' ' or '') .. (attempt.totals or '')
   end
   return next(turn.notes) and record .. ' ' .. cjson.encode(turn.notes) or record
 end
@@ -58,7 +58,10 @@ end
 local function save(run)
   for i = 1, #run.turns do
     local turn = run.turns[i]
-    if turn.changed then writes.changes(keys.turns)[turn.field] = encode(turn) end
+    if turn.changed then
+      local record = encode(turn)
+      writes.changes(keys.turns)[turn.field] = record
+    end
   end
 end
 

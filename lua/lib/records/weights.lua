@@ -9,7 +9,8 @@ end
 
 -- The amounts as holds count them: weighted tokens, and nanodollars.
 local function of(amounts, state)
-  return { tokens = tokens(amounts, state), cost = amounts.cost_nanodollars or 0 }
+  local weighted = tokens(amounts, state)
+  return { tokens = weighted, cost = amounts.cost_nanodollars or 0 }
 end
 
 return { tokens = tokens, of = of }

@@ -1,48 +1,59 @@
 -- A limit of N allows N, and each budget warns once as it nears its limit.
+local budget_warnings = require('rules.budget_warnings')
 local BUDGETS = require('records.budgets')
+local verdict = require('rules.verdict')
 local weights = require('records.weights')
 
 -- Returns what is used of a budget, and its limit, which is false if it has none.
 local function gauge(run, budget)
   local state = run.state
-  local used = budget.weighted and weights.tokens(state, state) or budget.counter and state[budget.counter]
-  return used or run[budget.measure] or 0, state[budget.limit]
+  local used = budget.counter and state[budget.counter] or run[budget.measure]
+  if budget.weighted then used = weights.tokens(state, state) end
+  return used or 0, state[budget.limit]
 end
 
--- The budgets that the rules below can have anything to say about, once the call has been charged: those that it
--- has moved, and that two more turns would bring near their limit. Most calls have none.
-local function at_stake(run)
-  if run.repeated_attempt or run.request.reserve then return BUDGETS end
-  if run.budgets_at_stake then return run.budgets_at_stake end
-  local found, state, spent = {}, run.state, run.lane.spent
-  for i = 1, #BUDGETS do
-    local budget = BUDGETS[i]
-    if (budget.every_turn or rawget(state, budget.counter)) and state[budget.limit] then
+-- The budgets that the call has moved, and that two more turns would bring near their limit.
+local function nearing(run)
+  local all, state, spent = BUDGETS, run.state, run.lane.spent
+  local found, near = {}, state.warn_at or 1
+  for i = 1, #all do
+    local budget = all[i]
+    if (budget.every_turn or budget.counter and rawget(state, budget.counter)) and state[budget.limit] then
       local used, limit = gauge(run, budget)
       local ahead = 1 + 2 * (spent and spent[budget.reason] or 0)
-      if (used + ahead) / limit >= (state.warn_at or 1) then found[#found + 1] = budget end
+      if (used + ahead) / limit >= near then found[#found + 1] = budget end
     end
   end
-  run.budgets_at_stake = found
   return found
+end
+
+-- The budgets that the rules below can have anything to say about, once the call has been charged: mostly none.
+local function at_stake(run)
+  if run.repeated_attempt or run.request.reserve then return BUDGETS end
+  if not run.budgets_at_stake then run.budgets_at_stake = nearing(run) end
+  return run.budgets_at_stake
 end
 
 -- Stops a run that has gone over a limit.
 local function enforce(run)
-  for _, budget in ipairs(at_stake(run)) do
+  local budgets = at_stake(run)
+  for i = 1, #budgets do
+    local budget = budgets[i]
     local used, limit = gauge(run, budget)
-    if limit and used > limit then return require('rules.verdict').stop(run, 'budget_exhausted', budget.reason) end
+    if limit and used > limit then return verdict.stop(run, 'budget_exhausted', budget.reason) end
   end
 end
 
 -- Stops a run that has no room for an attempt, or for what it reserves. Only a first attempt takes a turn.
 local function require_room(run, reserve)
-  for _, budget in ipairs(at_stake(run)) do
+  local budgets = at_stake(run)
+  for i = 1, #budgets do
+    local budget = budgets[i]
     local used, limit = gauge(run, budget)
     local needed = budget.every_turn and not (run.repeated_attempt and budget.reason == 'turns') and 1 or 0
     if reserve and budget.held then needed = math.max(needed, reserve[budget.reason]) end
     if limit and used + needed > limit then
-      return require('rules.verdict').stop(run, 'budget_exhausted', budget.reason)
+      return verdict.stop(run, 'budget_exhausted', budget.reason)
     end
   end
 end
@@ -50,14 +61,16 @@ end
 -- Stops a run that has a limit in dollars, its own or a shared one, if it has been charged tokens without a price.
 local function require_price(run, charged)
   if charged.unpriced and (run.state.max_cost_nanodollars or charged.needs_price) then
-    require('rules.verdict').stop(run, 'failed', 'unpriced')
+    verdict.stop(run, 'failed', 'unpriced')
   end
 end
 
 -- Returns the budget that makes the turn that is beginning the last, if any does. One also does if what is left would
 -- not pay for two turns like the lane's previous one, so that there is time to ask for an answer.
 local function running_out(run, previous)
-  for _, budget in ipairs(at_stake(run)) do
+  local budgets = at_stake(run)
+  for i = 1, #budgets do
+    local budget = budgets[i]
     local used, limit = gauge(run, budget)
     local needed = budget.reason == 'turns' and 1 or 2 * (previous and previous[budget.reason] or 0)
     if limit and needed > 0 and limit - used < needed then return run.state.shadow ~= 1 and budget.reason end
@@ -67,9 +80,11 @@ end
 local function warn(run)
   local warn_at = run.state.warn_at
   if run.verdict or not warn_at then return end
-  for _, budget in ipairs(at_stake(run)) do
+  local budgets = at_stake(run)
+  for i = 1, #budgets do
+    local budget = budgets[i]
     local used, limit = gauge(run, budget)
-    if limit and used / limit >= warn_at then require('rules.budget_warnings').raise(run, budget, used, limit) end
+    if limit and used / limit >= warn_at then budget_warnings.raise(run, budget, used, limit) end
   end
 end
 

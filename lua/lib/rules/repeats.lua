@@ -1,10 +1,11 @@
 -- Advises on repeated calls (the same call in a row) and repeated evidence (the same answer, however interleaved).
+local advice = require('rules.advice')
 local states = require('records.state')
 
 local function advise(run, kind, result, count, findings, is_firm)
   local item = { kind = kind, tool = result.tool, count = count }
   if findings.waits_by_clock then item.waiting = true else item.firm = is_firm or nil end
-  require('rules.advice').queue(run, item)
+  advice.queue(run, item)
 end
 
 -- Returns whether the lane's run of equal calls has reached a threshold. Past the first one the reminder is firm,
@@ -25,9 +26,13 @@ end
 local function judge(run, result, seen, findings)
   if result.poll then return end
   local lane = run.lane
-  lane.repeats = lane.last_call == result.call and (lane.repeats or 1) + 1 or nil
+  if lane.last_call == result.call then
+    lane.repeats = (lane.repeats or 1) + 1
+    if advise_on_call(run, result, findings) then return end
+  elseif lane.repeats then
+    lane.repeats = nil
+  end
   lane.last_call = result.call
-  if lane.repeats and advise_on_call(run, result, findings) then return end
   -- An entry passes the threshold once, so its reminder needs no flag to be once-only.
   if seen > 1 and seen == run.state.evidence_threshold and not result.progress then
     advise(run, 'repeated_evidence', result, seen, findings)

@@ -2,8 +2,13 @@
 -- A result has: tool, call, evidence, gist? (unless it is the evidence; false for none), seconds?, progress?, preview?,
 -- and from its tool's rule poll? and never_progress?. A success also has output (its tool and its result, less noise)
 -- and may_echo?. A failure has error, cause, scoped_by_call and sleeps?.
+local gists = require('records.gists')
 local ledgers = require('records.ledger')
+local prose = require('rules.prose')
 local repeats = require('rules.repeats')
+local same_result = require('rules.same_result')
+local streaks = require('rules.streaks')
+local waits = require('rules.waits')
 
 local KEPT_OUTPUTS = 8 * 16 -- the length of eight digests
 
@@ -13,9 +18,9 @@ local function note_clock(run, results, findings)
     if seconds and run.state.wait_seconds and seconds >= run.state.wait_seconds then findings.is_slow = true end
   end
   if findings.is_slow or run.lane.was_slow then
-    findings.waits_by_clock = require('rules.waits').is_by_clock(results)
+    findings.waits_by_clock = waits.is_by_clock(results)
+    run.lane.was_slow = findings.is_slow
   end
-  run.lane.was_slow = findings.is_slow
 end
 
 -- A discovery is a success with new evidence. A call's first failure is progress too, if its code is scoped by call.
@@ -43,10 +48,11 @@ end
 
 local function examine(run, results, findings)
   local ledger = ledgers.open(run)
-  for _, result in ipairs(results) do
+  for i = 1, #results do
+    local result = results[i]
     if run.format == 1 then result.gist, result.output, result.progress = false, nil, nil end -- it keeps its rules
     local seen, is_unseen, is_news = ledgers.enter(ledger, result)
-    if result.gist ~= nil then is_unseen = result.gist and require('records.gists').enter(run, result.gist) end
+    if result.gist ~= nil then is_unseen = result.gist and gists.enter(run, result.gist) end
     local may_be_new = result.progress ~= false and not result.never_progress
     result.has_new_gist = result.progress or is_unseen and may_be_new
     note_evidence(result, is_news and may_be_new, findings)
@@ -63,7 +69,7 @@ local function note_other_lanes(run, findings)
   elseif run.state.sub_lane_progressed then
     run.state.sub_lane_progressed, findings.is_supervising = false, true
   end
-  if findings.has_new_gist and run.state.news then require('rules.prose').announce(run) end
+  if findings.has_new_gist and run.state.news then prose.announce(run) end
 end
 
 local function judge(run, turn)
@@ -76,13 +82,13 @@ local function judge(run, turn)
   note_clock(run, results, findings)
   if #results > 0 then examine(run, results, findings) end
   note_other_lanes(run, findings)
-  if findings.has_old_output or lane.same_result then require('rules.same_result').judge(run, findings) end
+  if findings.has_old_output or lane.same_result then same_result.judge(run, findings) end
   lane.outputs = findings.outputs ~= '' and findings.outputs or nil
 
   -- An ordinary turn adds to no streak and has none to reset, so it is spared loading their rules.
   local has_streak = lane.strikes or lane.no_progress or lane.waits or lane.nothing_new or lane.excused
   if has_streak or not (findings.has_discovery and findings.has_something_new) then
-    require('rules.streaks').judge(run, turn, findings)
+    streaks.judge(run, turn, findings)
   end
 end
 

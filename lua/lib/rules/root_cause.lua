@@ -1,9 +1,10 @@
 -- Root cause: the same failure turn after turn, whatever its prose. The client digests each cause.
+local stalls = require('rules.stalls')
 
 local function clear(run)
   if not run.lane.strikes then return end
   run.lane.strikes, run.lane.first_strikes = nil, nil
-  require('rules.stalls').clear(run, 'repeated_root_cause')
+  stalls.clear(run, 'repeated_root_cause')
 end
 
 -- Gives one strike to each cause among a turn's `failures`; other causes start again. Returns a warning that is due.
@@ -17,7 +18,7 @@ local function strike(run, turn, failures)
   end
   run.lane.strikes, run.lane.first_strikes = strikes, run.format > 1 and first_strikes or nil
   local finding = { kind = 'repeated_root_cause', tool = worst.tool, error = worst.error, count = strikes[worst.cause] }
-  return require('rules.stalls').judge(run, turn, finding, worst, first_strikes[worst.cause])
+  return stalls.judge(run, turn, finding, worst, first_strikes[worst.cause])
 end
 
 -- A success with new evidence clears the strikes, and failures without one add to them, unless the turn is waiting.

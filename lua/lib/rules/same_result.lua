@@ -1,5 +1,6 @@
 -- Same result: turns in a row in which different calls of one tool give one result. It only advises, as a bulk write
 -- looks just the same.
+local advice = require('rules.advice')
 local states = require('records.state')
 
 -- A new gist with an old result shows that the call is a different one.
@@ -17,7 +18,7 @@ local function judge(run, findings)
   for threshold in (states.text(run.state, 'same_result_thresholds') or ''):gmatch('%d+') do
     if tonumber(threshold) == lane.same_result then
       local item = { kind = 'same_result', tool = run.request.results[1].tool, count = lane.same_result }
-      return require('rules.advice').queue(run, item)
+      return advice.queue(run, item)
     end
   end
 end

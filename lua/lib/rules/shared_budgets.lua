@@ -1,5 +1,6 @@
 -- The rules of the budgets that runs share. They know a run only by its plan, so they can run on the counters' shard.
 local counters = require('records.counters')
+local shared_holds = require('records.shared_holds')
 local writes = require('runtime.writes')
 
 local UNITS = { 'cost', 'tokens', 'runs' }
@@ -48,7 +49,7 @@ end
 local function post(plan, entry, call)
   for i = 1, #plan do
     if entry.hold then
-      require('records.shared_holds').put(plan[i], entry.hold)
+      shared_holds.put(plan[i], entry.hold)
     else
       local counter = counters.open(plan[i], entry.periods[i], call.now)
       if entry.spend then counters.add(counter, entry.spend) end
@@ -87,12 +88,11 @@ local function measure_room(all)
 end
 
 local function is_crowded_out(all, hold, now)
-  local holds = require('records.shared_holds')
   for _, counter in ipairs(all) do
-    holds.drop_lapsed(counter.budget, now)
+    shared_holds.drop_lapsed(counter.budget, now)
     for _, unit in ipairs({ 'cost', 'tokens' }) do
       local limit = hold[unit] > 0 and counters.limit(counter, unit)
-      if limit and counter.spent[unit] + holds.held(counter.budget, unit) + hold[unit] > tonumber(limit) then
+      if limit and counter.spent[unit] + shared_holds.held(counter.budget, unit) + hold[unit] > tonumber(limit) then
         return true
       end
     end
@@ -115,7 +115,7 @@ local function answer(plan, periods, question, call)
   if #plan == 0 then return {} end -- the call has been put off for want of a calendar
   local all = open_all(plan, periods, call.now)
   if question.measures then return { room = measure_room(all) } end
-  if question.hold and require('records.shared_holds').is_live(plan[1], question.hold, call.now) then return {} end
+  if question.hold and shared_holds.is_live(plan[1], question.hold, call.now) then return {} end
   local spent = not question.shadow and find_spent(all, question)
   if spent then return { spent = spent } end
   if question.hold then

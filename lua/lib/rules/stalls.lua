@@ -1,6 +1,10 @@
 -- What the stall rules share: a warning that stands until it is cleared, and then a stop.
 -- Warnings are numbered in each lane, and a turn notes how many had fired when it began.
+local advice = require('rules.advice')
+local events = require('records.events')
+local pauses = require('rules.pauses')
 local states = require('records.state')
+local tasks = require('records.tasks')
 local verdict = require('rules.verdict')
 
 -- The stalls in order of precedence, with the fields of their thresholds. An answer that is given under a warning
@@ -35,9 +39,9 @@ end
 local function stop_lane(run, reason, stall)
   local lane = run.lane
   lane.stopped, lane.warnings, lane.advice, lane.stalls = reason, nil, nil, nil
-  if lane.task then require('records.tasks').remove(run) end
-  require('rules.pauses').resume_lane(run)
-  require('records.events').record(run, 'lane_stopped', reason, stall)
+  if lane.task then tasks.remove(run) end
+  pauses.resume_lane(run)
+  events.record(run, 'lane_stopped', reason, stall)
 end
 
 local function stop(run, reason)
@@ -70,8 +74,8 @@ local function warn(run, finding)
   lane.warnings = lane.warnings or {}
   lane.warnings[finding.kind] = lane.warnings_fired
   local details = { tool = finding.tool, count = finding.count, error = finding.error }
-  require('records.events').record(run, 'warning', finding.kind, details)
-  require('rules.advice').queue(run, finding)
+  events.record(run, 'warning', finding.kind, details)
+  advice.queue(run, finding)
 end
 
 local function without(set, reason)
@@ -84,8 +88,8 @@ local function clear(run, reason)
   lane.stalls = without(lane.stalls, reason)
   if not standing(run, reason) then return end
   lane.warnings = without(lane.warnings, reason)
-  require('rules.advice').withdraw(run, reason)
-  require('records.events').record(run, 'warning_cleared', reason)
+  advice.withdraw(run, reason)
+  events.record(run, 'warning_cleared', reason)
 end
 
 local function judge_answer(run)

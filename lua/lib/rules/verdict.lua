@@ -1,11 +1,13 @@
 -- A run has one verdict: the first is final. In shadow mode the guard's own first stop is only noted.
+local pauses = require('rules.pauses')
+local verdicts = require('records.verdicts')
 
 -- Ends the run, in shadow mode too, unless it has ended.
 local function declare(run, outcome, reason, stall)
   if run.verdict then return end
   run.verdict = outcome
-  require('records.verdicts').write(run, outcome, reason, stall)
-  require('rules.pauses').restart_clock(run)
+  verdicts.write(run, outcome, reason, stall)
+  pauses.restart_clock(run)
 end
 
 -- Stops the run by one of the guard's own rules. `stall` tells what a stuck one was stuck on.
@@ -13,13 +15,13 @@ local function stop(run, outcome, reason, stall)
   if run.state.shadow ~= 1 then
     declare(run, outcome, reason, stall)
   elseif not run.verdict then
-    require('records.verdicts').write_shadow(run, outcome, reason, stall)
+    verdicts.write_shadow(run, outcome, reason, stall)
   end
 end
 
 -- The reply that tells the verdict, as a refusal unless another `status` is given. Nil while the run is live.
 local function reply(run, status)
-  if run.verdict then return { status = status or 'stopped', state = require('records.verdicts').read(run) } end
+  if run.verdict then return { status = status or 'stopped', state = verdicts.read(run) } end
 end
 
 -- Whether no more turns can be taken in the request's lane.

@@ -1,4 +1,5 @@
 -- Waits: turns that learn nothing for a good reason. They leave a streak alone, up to `max_waits` times.
+local tasks = require('records.tasks')
 
 local function all(results, test)
   for _, result in ipairs(results) do
@@ -30,7 +31,7 @@ end
 
 -- While a task drives another lane, `main` may wait for as long as the budgets allow.
 local function awaits_task(run)
-  return run.request.lane == 'main' and run.state.has_tasks and require('records.tasks').any_other(run)
+  return run.request.lane == 'main' and run.state.has_tasks and tasks.any_other(run)
 end
 
 -- Returns whether the turn leaves a streak alone, being a wait or `like_a_wait`. The lane's `counter` counts those.

@@ -5,6 +5,8 @@
 -- Besides what it lists, a script that loads a run may reply not_found or newer_format, and with shared budgets
 -- needs_calendars, needs_answer or needs_entry, which the client sees to before it sends the request again.
 
+local NOT_FOUND = '{"status":"not_found"}'
+
 local function read()
   return cjson.decode(ARGV[1])
 end
@@ -14,4 +16,4 @@ local function is_for_run(request, exists, epoch)
   return exists and (request.epoch or epoch) == epoch
 end
 
-return { read = read, is_for_run = is_for_run, NOT_FOUND = '{"status":"not_found"}' }
+return { read = read, is_for_run = is_for_run, NOT_FOUND = NOT_FOUND }

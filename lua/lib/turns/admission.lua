@@ -1,24 +1,33 @@
 -- Admits a turn, or a new attempt at one.
+local advice = require('rules.advice')
 local budgets = require('rules.budgets')
+local holds = require('turns.holds')
+local leases = require('turns.leases')
+local messages = require('turns.messages')
+local pauses = require('rules.pauses')
+local readmission = require('turns.readmission')
+local refusals = require('turns.refusals')
+local sharing = require('turns.sharing')
 local states = require('records.state')
 local turns = require('records.turns')
+local verdict = require('rules.verdict')
+local waiting = require('turns.waiting')
 
 local function admitted(turn, attempt)
   local notes = turn.notes
-  return {
-    status = 'turn', number = turn.number, attempt = attempt.number,
-    last = notes.last, advice = notes.advice, checkpoint = notes.resumes_from,
-  }
+  local reply = { status = 'turn', number = turn.number, attempt = attempt.number }
+  if next(notes) then reply.last, reply.advice, reply.checkpoint = notes.last, notes.advice, notes.resumes_from end
+  return reply
 end
 
 -- Returns the refusal, if the budgets have no room for a new attempt.
 local function refuse_without_room(run, turn)
   local reserve = run.request.reserve
   budgets.require_room(run, reserve)
-  if run.verdict then return require('rules.verdict').reply(run) end
-  local wait_ms = reserve and require('turns.holds').wait_for_room(run, reserve)
-  if wait_ms then return require('turns.refusals').busy(turn, wait_ms) end
-  return run.plan_text and require('turns.sharing').refuse_without_share(run, turn)
+  if run.verdict then return verdict.reply(run) end
+  local wait_ms = reserve and holds.wait_for_room(run, reserve)
+  if wait_ms then return refusals.busy(turn, wait_ms) end
+  if run.plan_text then return sharing.refuse_without_share(run, turn) end
 end
 
 local function count_turn(run, turn)
@@ -43,16 +52,16 @@ local function begin_attempt(run, turn)
   local attempt = turns.add_attempt(turn, request.id)
   turn.changed = true
   if attempt.number == 1 then count_turn(run, turn) else notes.lease = nil end
-  if run.state.paused_at_ms and (attempt.number == 1 or lane.waiting) then require('rules.pauses').resume_lane(run) end
-  if run.plan_text and run.state.paused_at_ms then require('turns.waiting').release_others(run) end
+  if run.state.paused_at_ms and (attempt.number == 1 or lane.waiting) then pauses.resume_lane(run) end
+  if run.plan_text and run.state.paused_at_ms then waiting.release_others(run) end
   if lane.waiting then lane.waiting = nil end
   budgets.warn(run)
-  if attempt.number == 1 and run.lane.advice then notes.advice = require('rules.advice').deliver(run) end
+  if attempt.number == 1 and run.lane.advice then notes.advice = advice.deliver(run) end
   note_if_last(run, turn, attempt)
-  if lane.task then require('turns.messages').note_attempt(run, attempt) end
+  if lane.task then messages.note_attempt(run, attempt) end
   if run.checkpoint then notes.resumes_from = run.checkpoint end
-  if request.reserve then require('turns.holds').take(run, turn, request.reserve, request.hold_ms) end
-  if request.lease_ms then require('turns.leases').grant(run, turn, request.lease_ms, 0) end
+  if request.reserve then holds.take(run, turn, request.reserve, request.hold_ms) end
+  if request.lease_ms then leases.grant(run, turn, request.lease_ms, 0) end
   return attempt
 end
 
@@ -60,12 +69,15 @@ end
 local function admit(run, number)
   local turn = number and turns.open(run, number) or turns.create(run, run.lane.turn + 1)
   run.turn_number = turn.number
-  if run.verdict or run.lane.stopped then return require('rules.verdict').refusal(run) end
+  if run.verdict or run.lane.stopped then return verdict.refusal(run) end
   if #turn.attempts > 0 then
-    local refusal, resent = require('turns.readmission').review(run, turn)
+    local refusal, resent = readmission.review(run, turn)
     if refusal or resent then return refusal or admitted(turn, resent) end
   end
-  return refuse_without_room(run, turn) or admitted(turn, begin_attempt(run, turn))
+  local refusal = refuse_without_room(run, turn)
+  if refusal then return refusal end
+  local attempt = begin_attempt(run, turn)
+  return admitted(turn, attempt)
 end
 
 return { admit = admit }

@@ -1,9 +1,11 @@
 -- Ends a turn. The first attempt to do so wins, and a later one is only charged.
+local refusals = require('turns.refusals')
 local reports = require('turns.reports')
 
 local function win(run, report)
   local turn, checkpoint = report.turn, run.request.checkpoint
-  turn.winner, turn.changed, turn.notes.lease = report.attempt.number, true, nil
+  turn.winner, turn.changed = report.attempt.number, true
+  if turn.notes.lease then turn.notes.lease = nil end
   if checkpoint then
     turn.notes.checkpoint, run.checkpoint = checkpoint, checkpoint
     run.state['checkpoint:' .. run.request.lane] = checkpoint
@@ -24,7 +26,7 @@ end
 local function settle(run, report)
   local stopped = reports.settle(run, report, 0)
   if stopped then return stopped end
-  if report.turn.winner ~= report.attempt.number then return require('turns.refusals').done(run, report.turn) end
+  if report.turn.winner ~= report.attempt.number then return refusals.done(run, report.turn) end
 end
 
 return { claim = claim, settle = settle }

@@ -3,6 +3,7 @@
 local BUDGETS = require('records.budgets')
 local budgets = require('rules.budgets')
 local keys = require('runtime.keys')
+local sharing = require('turns.sharing')
 local states = require('records.state')
 local weights = require('records.weights')
 local writes = require('runtime.writes')
@@ -68,7 +69,7 @@ end
 -- Returns how long to wait, if others have taken the room since the hold lapsed.
 local function take_again(run, turn, reserved, hold_ms)
   local wait_ms = wait_for_room(run, reserved) -- which drops the lapsed hold
-  if not wait_ms and run.plan_text and next(require('turns.sharing').ask_for_room(run, reserved, hold_ms)) then
+  if not wait_ms and run.plan_text and next(sharing.ask_for_room(run, reserved, hold_ms)) then
     wait_ms = LOOK_AGAIN_MS
   end
   if not wait_ms then add(run, turn, reserved, run.now + hold_ms) end
@@ -80,7 +81,6 @@ local function replace(run, turn, before, after, until_ms)
   drop(run, member(run, turn, before))
   if until_ms then add(run, turn, after, until_ms) end
   if run.plan_text then
-    local sharing = require('turns.sharing')
     sharing.move_hold(run, before, nil)
     if until_ms then sharing.move_hold(run, after, until_ms) end
   end

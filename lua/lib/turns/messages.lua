@@ -1,10 +1,13 @@
 -- Decides when the lane of a task needs a message: when it is woken, and when it has been silent for too long.
 local events = require('records.events')
 local leases = require('turns.leases')
+local sharing = require('turns.sharing')
 local tasks = require('records.tasks')
 local turns = require('records.turns')
+local waiting = require('turns.waiting')
 
-local LONGEST_WAIT_MS, LOOK_FOR_ROOM_MS = 3600 * 1000, 30000
+local LONGEST_WAIT_MS = 3600 * 1000
+local LOOK_FOR_ROOM_MS = 30000
 
 local function latest_turn(run)
   return turns.open(run, math.max(1, run.lane.turn))
@@ -75,8 +78,8 @@ end
 
 -- Whether the shared budgets would now admit the turn that they last refused.
 local function has_room(run)
-  run.room = run.room or require('turns.sharing').ask(run, { measures = true }).room or {}
-  return require('turns.waiting').fits(run.lane, run.room)
+  run.room = run.room or sharing.ask(run, { measures = true }).room or {}
+  return waiting.fits(run.lane, run.room)
 end
 
 -- Returns the lane's message if it needs one and is of a task that the sweeper `can_publish`, and then when to look

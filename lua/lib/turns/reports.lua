@@ -3,10 +3,16 @@
 -- In: id, serial, number, copy?, a total for each counter that is not zero, unpriced? (tokens without a price),
 -- keyed? (charges, each with a key, an id and its amounts), model? and models? (whose spending it is).
 local budgets = require('rules.budgets')
+local holds = require('turns.holds')
+local keyed = require('turns.keyed')
 local keys = require('runtime.keys')
+local no_progress = require('rules.no_progress')
+local nothing_new = require('rules.nothing_new')
+local sharing = require('turns.sharing')
 local states = require('records.state')
 local totals = require('records.totals')
 local turns = require('records.turns')
+local verdict = require('rules.verdict')
 local weights = require('records.weights')
 local writes = require('runtime.writes')
 
@@ -25,19 +31,20 @@ end
 
 -- Charges the run with what the request has above the `spent` totals, which it raises. Returns those amounts.
 local function charge_excess(run, spent)
-  local request, charged = run.request, {}
-  for i = 1, #totals.COUNTERS do
-    local counter = totals.COUNTERS[i]
-    local amount = request[counter] and request[counter] - (spent[counter] or 0)
-    if amount and amount > 0 then
+  local request, counters, charged = run.request, totals.COUNTERS, {}
+  for i = 1, #counters do
+    local counter = counters[i]
+    local total = request[counter]
+    if total and total > (spent[counter] or 0) then
+      local amount = total - (spent[counter] or 0)
       states.add(run.state, counter, amount)
-      spent[counter], charged[counter] = request[counter], amount
+      spent[counter], charged[counter] = total, amount
     end
   end
   if charged.tokens then charged.unpriced = request.unpriced end
-  if request.keyed and request.keyed[1] then require('turns.keyed').charge(run, charged) end
+  if request.keyed and request.keyed[1] then keyed.charge(run, charged) end
   if run.format > 1 and next(charged) then add_to_lane(run, charged) end
-  if run.plan_text then require('turns.sharing').charge(run, charged) end
+  if run.plan_text then sharing.charge(run, charged) end
   return charged
 end
 
@@ -62,8 +69,8 @@ local function judge(run, report)
   budgets.require_price(run, report.charged)
   local has_lost = report.turn.winner and report.turn.winner ~= report.attempt.number
   if report.charged.context_recoveries and not (run.verdict or has_lost) then
-    require('rules.no_progress').reset(run, true)
-    require('rules.nothing_new').reset(run)
+    no_progress.reset(run, true)
+    nothing_new.reset(run)
   end
 end
 
@@ -82,10 +89,10 @@ end
 -- The attempt's hold is cut by what it has spent and, if `hold_ms` is given, lasts that much longer.
 local function settle(run, report, hold_ms)
   if report.is_resend then return nil end
-  if report.turn.notes.reserved then require('turns.holds').draw(run, report, hold_ms) end
+  if report.turn.notes.reserved then holds.draw(run, report, hold_ms) end
   local is_over = run.verdict or run.lane.stopped
   if not run.verdict or next(report.charged) then save(run, report, is_over) end
-  if is_over then return require('rules.verdict').refusal(run) end
+  if is_over then return verdict.refusal(run) end
 end
 
 -- Gives the budget warnings that are due. A resend changes nothing, so it gives none.

@@ -1,7 +1,12 @@
 -- A run's side of its shared budgets. On one server it reaches their counters itself. On a cluster, where the request
 -- is `sharded`, it leaves entries and a question in its reply, and the client brings back the `answer`.
+local events = require('records.events')
+local journal = require('records.journal')
 local plans = require('records.plan')
+local refusals = require('turns.refusals')
 local shared_budgets = require('rules.shared_budgets')
+local trust = require('turns.trust')
+local waiting = require('turns.waiting')
 local weights = require('records.weights')
 
 local UNNAMED_MODEL = '(unnamed)'
@@ -9,7 +14,7 @@ local UNNAMED_MODEL = '(unnamed)'
 local function record_warnings(run, warnings)
   for _, warning in ipairs(warnings) do
     local is_cost, spent, limit = warning.unit == 'cost', tonumber(warning.spent), tonumber(warning.limit)
-    require('records.events').record(run, 'warning', warning.reason, {
+    events.record(run, 'warning', warning.reason, {
       budget = warning.budget, value = warning.value, unit = warning.unit,
       spent = is_cost and spent / 1e9 or spent, limit = is_cost and limit / 1e9 or limit,
       percent = limit > 0 and math.floor(100 * spent / limit) or 100,
@@ -23,7 +28,7 @@ end
 
 local function post(run, entry)
   local plan = plans.load(run)
-  if run.request.sharded then return require('records.journal').append(run, entry) end
+  if run.request.sharded then return journal.append(run, entry) end
   local call = new_call(run)
   shared_budgets.post(plan, entry, call)
   record_warnings(run, call.warnings)
@@ -103,9 +108,9 @@ end
 local function refuse_without_share(run, turn)
   local answer = ask_for_room(run, run.request.reserve, run.request.hold_ms, true)
   -- The end of a `next` stands, so that the counters have its spending when they answer.
-  if run.question and not require('turns.trust').extend(run, turn) then return { status = 'needs_answer' } end
-  return answer.spent and require('turns.waiting').begin(run, answer.spent)
-    or answer.wait_ms and require('turns.refusals').busy(turn, answer.wait_ms)
+  if run.question and not trust.extend(run, turn) then return { status = 'needs_answer' } end
+  return answer.spent and waiting.begin(run, answer.spent)
+    or answer.wait_ms and refusals.busy(turn, answer.wait_ms)
 end
 
 return {
