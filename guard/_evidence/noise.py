@@ -89,10 +89,11 @@ _SEAM = "x"  # joins the two edges; being a letter, it spoils any piece that was
 def without_noise(text: str) -> str:
     """Return the text with a mark for each piece of noise, or the text itself if it has none or is data."""
     edges = f" {text}" if len(text) <= 2 * EDGE else f" {text[:EDGE]}{_SEAM}{text[-EDGE:]}"
-    if "\\" in edges:  # the white space of JSON text
+    has_escapes = "\\" in edges
+    if has_escapes:  # the white space of JSON text
         edges = edges.replace(r"\n", "  ").replace(r"\r", "  ").replace(r"\t", "  ")
     # A colour's code ends in a letter, which would hide what follows.
-    if "\x1b" in edges or r"\u001b" in edges:
+    if "\x1b" in edges or (has_escapes and r"\u001b" in edges):
         edges = _COLOUR_END.sub(r"\1;", edges)
     if not _may_match(_ANY_KIND)(edges) or _compiled(_BARE_ID).fullmatch(edges):
         return text

@@ -33,6 +33,8 @@ class Dispatcher:
         fields["worker"] = self.worker or this_process()
         if epoch:
             fields["epoch"] = epoch
+        if self._hooks.on_event:
+            fields["wants_events"] = True
         if self._hooks.on_charge:
             fields["wants_labels"] = True
 

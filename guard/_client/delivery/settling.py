@@ -14,7 +14,7 @@ from guard._store.requests import Ask, Reply, Request, new_id, nothing
 
 _REMEMBERED_RUNS = 10_000
 _LATE_CHARGE_MS = 5000
-_ABOUT_THE_CALL = ("lane", "whole_run", "number", "epoch", "worker")
+_ABOUT_THE_CALL = ("lane", "whole_run", "number", "epoch", "worker", "wants_events")
 
 log = logging.getLogger("guard")
 

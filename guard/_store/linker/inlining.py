@@ -65,12 +65,13 @@ def _replace_call(done: Code, call: Token, function: Code, arguments: Code, is_w
     count = (bool(head) + head.count(",")) if is_whole else 1
     # A body is longer than any that is inlined in it, so its results are never hidden by theirs.
     results = ", ".join(f"_result_{len(body)}_{number}" for number in range(count))
-    if (body := _without_returns(body, f"{results or 'local _'} =")) is None:
+    steps = _without_returns(body, f"{results or 'local _'} =")
+    if steps is None:
         return False
     done[start:start] = [
         *lua(f"local {results} repeat" if count else "repeat"),
         *binding,
-        *body,
+        *steps,
         *lua("until true"),
     ]
     done += lua(results)

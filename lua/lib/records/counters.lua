@@ -15,16 +15,18 @@ local function sum(text, amount)
 end
 
 local function open(budget, period, now)
-  local key = string.format('%s:%d', budget.key, period.starts)
-  if opened[key] then return opened[key] end
+  local key = budget.key .. string.format(':%d', period.starts)
+  local counter = opened[key]
+  if counter then return counter end
   local name, tokens, weighted, cost, runs, limits, override = unpack(redis.call('HMGET', key,
     'name', 'tokens', 'weighted_tokens', 'cost_nanodollars', 'runs', 'limits', 'override'))
-  opened[key] = {
-    key = key, budget = budget, period = period, now = now, exists = name ~= false,
+  counter = {
+    key = key, budget = budget, period = period, now = now, exists = name ~= false, changes = false,
     billed_tokens = tokens or '0', spent = { tokens = weighted or '0', cost = cost or '0', runs = runs or '0' },
     limits = limits, override = override and cjson.decode(override),
   }
-  return opened[key]
+  opened[key] = counter
+  return counter
 end
 
 -- A period's counter gets its TTL once. A total's is renewed by every write.
@@ -67,7 +69,8 @@ end
 -- `spend` has tokens, weighted tokens and cost, and each model's share of them.
 local function add(counter, spend)
   local fields, spent = changes(counter), counter.spent
-  counter.billed_tokens, spent.tokens = sum(counter.billed_tokens, spend.tokens), sum(spent.tokens, spend.weighted)
+  counter.billed_tokens = sum(counter.billed_tokens, spend.tokens)
+  spent.tokens = sum(spent.tokens, spend.weighted)
   fields.tokens, fields.weighted_tokens = counter.billed_tokens, spent.tokens
   if spend.cost > 0 then
     spent.cost = sum(spent.cost, spend.cost)

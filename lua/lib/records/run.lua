@@ -119,14 +119,14 @@ end
 local function commit(run, reply)
   reply = run.instead or reply or { status = 'ok' }
   if run.duplicates then reply.duplicates = run.duplicates end
-  if #run.events > 0 or run.request.wants_labels then reply.labels = states.text(run.state, 'labels') or '{}' end
+  local has_events = #run.events > 0 and not run.instead
+  -- The client needs a verdict's event, to take the run out of the index.
+  if has_events and (run.request.wants_events or run.verdict) then reply.events = run.events end
+  if reply.events or run.request.wants_labels then reply.labels = states.text(run.state, 'labels') or '{}' end
   turns.save(run)
   if not run.instead and (next(run.state) or writes.any()) then save(run) end
   if run.plan_text and run.request.sharded then journal.attach(run, reply, time_to_live(run)) end
-  if #run.events > 0 and not run.instead then
-    reply.events = run.events
-    events.publish(run, reply.labels)
-  end
+  if has_events then events.publish(run) end
   return cjson.encode(reply)
 end
 

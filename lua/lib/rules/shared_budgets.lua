@@ -65,8 +65,9 @@ local function find_spent(all, question)
   for _, counter in ipairs(all) do
     for i = 1, question.starts and #UNITS or #UNITS - 1 do
       local unit = UNITS[i]
-      local limit, needed = counters.limit(counter, unit), question.reserve and question.reserve[unit] or 1
-      local is_spent = limit and counter.spent[unit] + math.max(1, needed) > tonumber(limit)
+      local limit = counters.limit(counter, unit)
+      local needed = question.reserve and math.max(1, question.reserve[unit] or 1) or 1
+      local is_spent = limit and counter.spent[unit] + needed > limit + 0
       if is_spent and (counter.period.ends or math.huge) > resets_at_ms then
         found, resets_at_ms = describe(counter, unit), counter.period.ends or math.huge
       end

@@ -1,6 +1,6 @@
 -- The caller's request is one JSON object, which the client has validated. An absent field is nil.
 -- Besides what its script lists, each has: lane, worker, epoch?, whole_run? (the caller named no lane),
--- wants_labels? (the reply is to have the run's labels), calendars? (see records/plan.lua), and on a cluster
+-- wants_events? and wants_labels? (the reply is to have them), calendars? (see records/plan.lua), and on a cluster
 -- sharded, posted?, answer? and has_entry? (see turns/sharing.lua and records/journal.lua).
 -- Besides what it lists, a script that loads a run may reply not_found or newer_format, and with shared budgets
 -- needs_calendars, needs_answer or needs_entry, which the client sees to before it sends the request again.
