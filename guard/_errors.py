@@ -18,13 +18,17 @@ class GuardError(Exception):
         return type(self), self.args
 
 
-class RunStopped(GuardError):
-    """The run has its verdict."""
+class _Interruption(GuardError):
+    """An error that breaks an agent's loop off. An integration hands back the work so far on it."""
 
     messages: Any = None
-    """From an integration: the history so far, in the framework's own types. It stays in this process."""
+    """The history so far, in the framework's own types. It stays in this process."""
     output: Any = None
-    """From an integration: the answer, if the model gave one."""
+    """The answer, if the model gave one."""
+
+
+class RunStopped(_Interruption):
+    """The run has its verdict."""
 
     def __init__(self, run_id: str, verdict: Verdict | Mapping[str, Any]) -> None:
         self.run_id = run_id
@@ -37,12 +41,8 @@ class RunStopped(GuardError):
         return f"run {self.run_id!r} has ended as {self.verdict}{note}{why}"
 
 
-class LaneStopped(GuardError):
+class LaneStopped(_Interruption):
     """A stall has ended this lane, under `on_lane_stuck="stop_lane"`. The run goes on."""
-
-    messages: Any = None
-    output: Any = None
-    """These two are as for `RunStopped`."""
 
     def __init__(self, run_id: str, lane: str, reason: str) -> None:
         super().__init__(run_id, lane, str(reason))
@@ -52,12 +52,8 @@ class LaneStopped(GuardError):
         return f"lane {self.lane!r} of run {self.run_id!r} has ended as stuck/{self.reason}"
 
 
-class BudgetSpent(GuardError):
+class BudgetSpent(_Interruption):
     """A shared budget has no room. This is no verdict: a run goes on once it resets or is raised."""
-
-    messages: Any = None
-    """From an integration: the history so far, as on `RunStopped`."""
-    output: Any = None
 
     def __init__(
         self,

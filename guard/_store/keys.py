@@ -82,6 +82,10 @@ class KeySpace:
         tag = _escaped(run_id)
         return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
 
+    def state(self, run_id: str) -> bytes:
+        """Return the first of a run's keys, which is all that a listing reads."""
+        return f"{self.prefix}:{{{_escaped(run_id)}}}:state".encode()
+
     def pattern(self, part: str, beginning: str = "") -> str:
         """Return a SCAN pattern for one key of every run whose id has this beginning."""
         return _literal(f"{self.prefix}:{{{_escaped(beginning)}") + "*}:" + part

@@ -3,7 +3,7 @@
 from guard._client.run import EXTENDABLE
 from guard._models.budgets import BUDGETS, RunBudget, Unit
 from guard._redis.faults import is_refusal, lacks_permission, transient_cause
-from guard._store.summary import Summary
+from guard._store.summary import Outline, Summary
 from guard.admin._notices import channel, watch
 from guard.admin._servers import primaries
 from guard.admin._stored import (
@@ -12,16 +12,20 @@ from guard.admin._stored import (
     delete,
     evidence,
     ids,
+    indexed,
     keys,
     keys_without_ttl,
+    outlines,
     spending,
     summaries,
+    summary,
 )
 
 __all__ = [
     "BUDGETS",
     "EXTENDABLE",
     "Evidence",
+    "Outline",
     "RunBudget",
     "Summary",
     "Unit",
@@ -30,13 +34,16 @@ __all__ = [
     "delete",
     "evidence",
     "ids",
+    "indexed",
     "is_refusal",
     "keys",
     "keys_without_ttl",
     "lacks_permission",
+    "outlines",
     "primaries",
     "spending",
     "summaries",
+    "summary",
     "transient_cause",
     "watch",
 ]

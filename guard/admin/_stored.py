@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from guard._client import run as runs
 from guard._client import shared
 from guard._client.blocking import Guard, Run, drain
 from guard._client.delivery.dispatcher import Dispatcher
@@ -17,7 +18,7 @@ from guard._redis.connections import Command
 from guard._redis.transport import TimedCall
 from guard._store.keys import PARTS
 from guard._store.requests import nothing
-from guard._store.summary import Summary
+from guard._store.summary import Outline, Summary
 from guard.limits import ID_BYTES, checked_labels, checked_text
 
 
@@ -67,6 +68,11 @@ def delete(run: Run) -> None:
         complete(dispatcher.index.remove(Entry(epoch.decode(), run.id)))
 
 
+def summary(run: Run) -> Summary:
+    """Read one run, as `summaries` does many."""
+    return complete(runs.summary(run))
+
+
 def summaries(
     guard: Guard,
     labels: Mapping[str, str] | None = None,
@@ -79,6 +85,20 @@ def summaries(
     With `live`, it yields only runs without a verdict, at a cost that does not grow with the others.
     """
     return drain(listing.summaries(guard._dispatcher, checked_labels(labels), on_error, live=live))
+
+
+def indexed(
+    guard: Guard, labels: Mapping[str, str] | None = None, *, on_error: listing.OnError | None = None
+) -> Iterator[Summary]:
+    """Do as `summaries` with `live`, but never scan. It misses the runs that release 0.1.0 started."""
+    return drain(listing.indexed(guard._dispatcher, checked_labels(labels), on_error))
+
+
+def outlines(
+    guard: Guard, labels: Mapping[str, str] | None = None, *, on_error: listing.OnError | None = None
+) -> Iterator[Outline]:
+    """Do as `summaries`, but read only a few fields of each run, which takes half as long."""
+    return drain(listing.outlines(guard._dispatcher, checked_labels(labels), on_error))
 
 
 def ids(guard: Guard, beginning: str) -> list[str]:

@@ -65,13 +65,15 @@ def fullest(run: Snapshot | Summary) -> Gauge:
     return max(budgets(run), key=lambda budget: budget.share)
 
 
-def status(run: Snapshot | Summary) -> str:
-    if verdict := run.verdict:
-        return verdict.outcome
+def status(run: Summary) -> str:
+    return run.outcome or live_status(run)
+
+
+def live_status(run: Snapshot | Summary) -> str:
     if run.waiting_for:
         return "waiting"
     return "paused" if run.paused else "overdue" if run.is_overdue else "active"
 
 
-def idle(run: Snapshot) -> timedelta:
+def idle(run: Snapshot | Summary) -> timedelta:
     return run.taken_at - run.last_seen

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from guard import GuardError, Run, RunNotFound, Snapshot, Verdict
+from guard import GuardError, Run, RunNotFound, Verdict, admin
 from guard.admin import BUDGETS, EXTENDABLE, Unit
 from guard.cli._session import Decorated, Exit, Session, label_option, with_session
 from guard.cli._words import pairs, plural, printable, sentence
@@ -51,16 +51,18 @@ def stop(
     if (run_id is None) == (not labels):
         raise click.UsageError("give either RUN or --label")
     if run_id is None:
-        runs = [run for run in session.counting(session.runs(labels), "runs") if not run.verdict]
+        runs = [run for run in session.counting(session.outlines(labels), "runs") if not run.outcome]
         runs.sort(key=lambda run: run.id)
         if not runs:
             session.tell(f"No live run has {pairs(labels)}.")
         elif not (yes or dry_run):
             _confirm(session, [run.id for run in runs], labels)
     else:
-        runs = [session.guard.run(run_id).snapshot()]
+        runs = [admin.summary(session.guard.run(run_id))]
 
-    def stop_one(run: Snapshot) -> Verdict | None:
+    def stop_one(run: admin.Outline) -> Verdict | None:
+        if isinstance(run, admin.Summary) and run.verdict:
+            return run.verdict
         try:
             return None if dry_run else session.guard.run(run.id, epoch=run.epoch).stop(note)
         except RunNotFound:  # it has expired since
@@ -72,16 +74,12 @@ def stop(
     # All are stopped before any is printed, so that neither a fault nor a closed pipe spares the rest.
     with ThreadPoolExecutor(64) as threads:
         verdicts = list(session.counting(threads.map(stop_one, runs), "verdicts"))
-    done = [
-        (run, run.verdict or verdict)
-        for run, verdict in zip(runs, verdicts, strict=True)
-        if verdict or dry_run
-    ]
+    done = [(run, verdict) for run, verdict in zip(runs, verdicts, strict=True) if verdict or dry_run]
     if session.as_json:
         session.emit([{"id": run.id, "verdict": verdict} for run, verdict in done])
         return
     for run, verdict in done:
-        earlier = "Had ended already. " if run.verdict else ""
+        earlier = "Had ended already. " if run.outcome else ""
         result = sentence(verdict) if verdict else "Would be stopped."
         click.echo(printable(f"{run.id}: {earlier}{result}"))
 

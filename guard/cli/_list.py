@@ -7,26 +7,30 @@ from itertools import chain, islice
 from typing import Any
 
 import click
+from pydantic_core import to_json
 
-from guard import Snapshot
-from guard.admin import Summary
+from guard import GuardError, GuardUnavailable, RunNotFound, admin
+from guard.admin import Outline, Summary
 from guard.cli import _tables as tables
 from guard.cli._budgets import LIVE, STATUSES, fullest, status
-from guard.cli._session import Session, as_json, label_option, with_session
+from guard.cli._session import Session, label_option, with_session
 from guard.cli._words import plural
 
 COLUMNS = (
     *(tables.RUN, tables.STATUS, tables.REASON, tables.TURNS, tables.TOKENS, tables.COST),
     *(tables.BUDGET, tables.WARNINGS, tables.IDLE, tables.LABELS),
 )
-ORDERS: dict[str, Callable[[Snapshot | Summary], Any]] = {
+OUTLINE_ORDERS: dict[str, Callable[[Outline], Any]] = {
     "recent": lambda run: (-run.last_seen.timestamp(), run.id),
     "tokens": lambda run: (-run.tokens, run.id),
     "cost": lambda run: (-run.cost, run.id),
     "turns": lambda run: (-run.turns, run.id),
+    "id": lambda run: run.id,
+}
+ORDERS: dict[str, Callable[[Summary], Any]] = {
+    **OUTLINE_ORDERS,
     "budget": lambda run: (-fullest(run).share, run.id),
     "elapsed": lambda run: (-run.elapsed, run.id),
-    "id": lambda run: run.id,
 }
 LONGEST_TABLE = 2000
 
@@ -64,24 +68,25 @@ def list_runs(
     Example:
       turnguard list --label tenant=acme --status live --sort cost
     """
-    wanted, matches = {*statuses, *(LIVE if "live" in statuses else ())}, 0
+    wanted = {*statuses, *(LIVE if "live" in statuses else ())} - {"live"}
+    by, matches = sort or "recent", 0
 
-    def matching(found: Iterator[Summary]) -> Iterator[Summary]:
+    def matching[T](found: Iterator[T], status_of: Callable[[T], str | None]) -> Iterator[T]:
         nonlocal matches
         # Progress would be drawn over rows that are printed as they come.
         for run in session.counting(found, "runs") if limit or sort or not session.out.is_terminal else found:
-            if not wanted or status(run) in wanted:
+            if not wanted or status_of(run) in wanted:
                 matches += 1
                 yield run
 
-    order = ORDERS[sort or "recent"]
-    runs: Iterable[Snapshot]
-    found = matching(session.summaries(labels, live=bool(wanted) and wanted <= {"live", *LIVE}))
-    if limit:
-        runs = map(Summary.snapshot, heapq.nsmallest(limit, found, order))
+    runs: Iterable[Summary]
+    if 0 < limit <= LONGEST_TABLE and by in OUTLINE_ORDERS and wanted.isdisjoint(LIVE):
+        outlines = matching(session.outlines(labels), lambda run: run.outcome)
+        runs = _read_whole(session, heapq.nsmallest(limit, outlines, OUTLINE_ORDERS[by]))
     else:
-        runs = map(Summary.snapshot, found)
-        runs = sorted(runs, key=order) if sort else runs
+        runs = matching(session.summaries(labels, live=bool(wanted) and wanted <= set(LIVE)), status)
+    if limit or sort:
+        runs = heapq.nsmallest(limit, runs, ORDERS[by]) if limit else sorted(runs, key=ORDERS[by])
     sorted_by = (sort or "").upper()
     _print(session, iter(runs), [it._replace(need=9) if it.heading == sorted_by else it for it in COLUMNS])
     if not matches:
@@ -90,15 +95,26 @@ def list_runs(
         session.tell(f"{limit:,} of {plural(matches, 'run')}; --limit 0 gives all.")
 
 
-def _print(session: Session, runs: Iterator[Snapshot], columns: list[tables.Column]) -> None:
+def _read_whole(session: Session, outlines: Iterable[Outline]) -> Iterator[Summary]:
+    for outline in outlines:
+        try:
+            yield admin.summary(session.guard.run(outline.id, epoch=outline.epoch))
+        except RunNotFound:  # it has expired since
+            pass
+        except GuardUnavailable:  # one timeout is enough
+            raise
+        except GuardError as error:
+            session.failures[outline.id] = error
+
+
+def _print(session: Session, runs: Iterator[Summary], columns: list[tables.Column]) -> None:
     first = list(islice(runs, LONGEST_TABLE + 1))  # an error comes before any output
     everything = chain(first, runs)
     if session.as_json:
         stream = sys.stdout
         stream.write("[")
-        stream.writelines(
-            ("," if index else "") + "\n" + as_json(run) for index, run in enumerate(everything)
-        )
+        for index, run in enumerate(everything):
+            stream.write((",\n" if index else "\n") + to_json(run.snapshot(), ensure_ascii=True).decode())
         click.echo("\n]" if first else "]", stream)
     elif not session.out.is_terminal or len(first) > LONGEST_TABLE:
         tables.echo_separated(everything, columns)

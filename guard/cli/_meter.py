@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from guard import Snapshot
+from guard.admin import Summary
 from guard.cli._budgets import idle
 
 MINUTE = 60
@@ -19,7 +19,7 @@ class Reading(NamedTuple):
 class Rate(NamedTuple):
     tokens: float
     cost: float
-    run: Snapshot
+    run: Summary
 
 
 class Meter:
@@ -28,7 +28,7 @@ class Meter:
     def __init__(self) -> None:
         self._readings: dict[str, deque[Reading]] = {}
 
-    def rates(self, runs: Iterable[Snapshot]) -> Iterator[Rate]:
+    def rates(self, runs: Iterable[Summary]) -> Iterator[Rate]:
         live = {}
         for run in runs:
             now = Reading(run.taken_at.timestamp(), run.tokens, run.cost)
@@ -40,7 +40,7 @@ class Meter:
         self._readings = live
 
 
-def _presumed(run: Snapshot, now: Reading) -> deque[Reading]:
+def _presumed(run: Summary, now: Reading) -> deque[Reading]:
     """Make up the readings before the first, as if the run spent evenly from its start to its last call."""
     last_call = now._replace(at=now.at - idle(run).total_seconds())
     return deque([Reading(min(run.started_at.timestamp(), last_call.at), 0, 0), last_call])

@@ -68,9 +68,9 @@ class Session:
         url = self.given_url or os.environ.get("TURNGUARD_URL") or DEFAULT_URL
         return Guard.from_url(url, self.prefix, worker=self.operator or _login())
 
-    def runs(self, labels: dict[str, str]) -> Iterator[Snapshot]:
+    def outlines(self, labels: dict[str, str]) -> Iterator[admin.Outline]:
         self.failures.clear()
-        return self.guard.runs(labels, on_error=self.failures.__setitem__)
+        return admin.outlines(self.guard, labels, on_error=self.failures.__setitem__)
 
     def find(self, run_id: str) -> Snapshot:
         """Read the run with this id, or else the only one whose id begins so."""

@@ -8,7 +8,7 @@ lazy from rich.console import RenderableType
 lazy from rich.text import Text
 
 from guard import GuardError, Policy, Run, SharedBudget, Snapshot, admin
-from guard.cli._budgets import COLOURS, budgets, idle, status
+from guard.cli._budgets import COLOURS, budgets, idle, live_status
 from guard.cli._counters import LIMITS, cells, heading, limited, meaning, reset
 from guard.cli._layout import Row, echo_page, gauge_cells, section
 from guard.cli._session import Session, as_json, with_session
@@ -39,7 +39,7 @@ def show(session: Session, run_id: str) -> None:
 
 
 def _parts(session: Session, run: Run, snapshot: Snapshot) -> Iterator[RenderableType]:
-    state = status(snapshot)
+    state = snapshot.verdict.outcome if snapshot.verdict else live_status(snapshot)
     yield Text.assemble((printable(snapshot.id), "bold"), "  ", (state, COLOURS[state]))
     yield printable(_summary(snapshot))
     if snapshot.shadow_verdict:

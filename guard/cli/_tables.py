@@ -7,7 +7,7 @@ lazy from rich.cells import cell_len
 lazy from rich.table import Table
 lazy from rich.text import Text
 
-from guard import Snapshot
+from guard.admin import Summary
 from guard.cli._budgets import COLOURS, fullest, idle, status
 from guard.cli._layout import echo_tabbed
 from guard.cli._words import compact, dollars, duration, pairs, printable
@@ -19,21 +19,21 @@ _NARROWEST_LABELS = 16
 
 class Column(NamedTuple):
     heading: str
-    shown: Callable[[Snapshot], str]
+    shown: Callable[[Summary], str]
     need: int
     """A narrow terminal loses the columns of least need."""
-    exact: Callable[[Snapshot], object] | None = None
+    exact: Callable[[Summary], object] | None = None
     """For a figure: what a pipe gets."""
 
 
-def _budget(run: Snapshot) -> str:
+def _budget(run: Summary) -> str:
     budget = fullest(run)
     return f"{budget.share:.0%} {budget.name}" if budget.share < 10 else f"over {budget.name}"
 
 
-def _why(run: Snapshot) -> str:
-    if run.verdict:
-        return run.verdict.reason or ""
+def _why(run: Summary) -> str:
+    if run.outcome:
+        return run.reason or ""
     return run.waiting_for or (f"shadow:{run.shadow_verdict.reason}" if run.shadow_verdict else "")
 
 
@@ -44,19 +44,19 @@ TURNS = Column("TURNS", lambda run: f"{run.turns:,}", 2, lambda run: run.turns)
 TOKENS = Column("TOKENS", lambda run: compact(run.tokens), 8, lambda run: run.tokens)
 COST = Column("COST", lambda run: dollars(run.cost) if run.cost else "", 4, lambda run: f"{run.cost:.9f}")
 BUDGET = Column("BUDGET", _budget, 7)
-WARNINGS = Column("WARNINGS", lambda run: ",".join(run.warnings) if not run.verdict else "", 5)
+WARNINGS = Column("WARNINGS", lambda run: "" if run.outcome else ",".join(run.snapshot().warnings), 5)
 IDLE = Column(
     "IDLE", lambda run: duration(idle(run)), 6, lambda run: max(0, round(idle(run).total_seconds()))
 )
 LABELS = Column("LABELS", lambda run: pairs(run.labels), 1)
 
 
-def echo_separated(runs: Iterable[Snapshot], columns: Sequence[Column]) -> None:
+def echo_separated(runs: Iterable[Summary], columns: Sequence[Column]) -> None:
     rows = ([(column.exact or column.shown)(run) for column in columns] for run in runs)
     echo_tabbed([column.heading for column in columns], rows)
 
 
-def fitted(runs: Sequence[Snapshot], columns: Sequence[Column], width: int) -> Table:
+def fitted(runs: Sequence[Summary], columns: Sequence[Column], width: int) -> Table:
     cells = {column: [printable(column.shown(run)) for run in runs] for column in columns}
     widths = {column: max(map(cell_len, [column.heading, *cells[column]])) for column in columns}
     widths[RUN] = min(widths[RUN], _WIDEST_ID)

@@ -12,7 +12,7 @@ lazy from rich.console import Group
 lazy from rich.live import Live
 lazy from rich.text import Text
 
-from guard import GuardUnavailable, Snapshot
+from guard import GuardUnavailable, admin
 from guard.cli import _keyboard as keyboard
 from guard.cli import _tables as tables
 from guard.cli._meter import Meter, Rate
@@ -51,10 +51,12 @@ def top(
     is_live = session.out.is_terminal and not session.as_json
     frames = partial(_frames, session, labels, by, limit, interval)
     if is_live:
+        # The first whole reading may have to scan every run, so the screen starts from the index alone.
+        indexed = admin.indexed(session.guard, labels, on_error=session.failures.__setitem__)
         with keyboard.until_q() as rest:
-            shown = islice(frames(rest), count)
-            with Live(_screen(session, next(shown)), console=session.out, auto_refresh=False) as live:
-                for frame in shown:
+            screen = _screen(session, _frame(Meter().rates(indexed), by, limit))
+            with Live(screen, console=session.out, auto_refresh=False) as live:
+                for frame in islice(frames(rest), count):
                     live.update(_screen(session, frame), refresh=True)
         return
     for frame in islice(frames(keyboard.sleep), count or 1):
@@ -63,7 +65,11 @@ def top(
         if session.as_json:
             session.emit(
                 [
-                    {"tokens_per_minute": round(tokens), "cost_per_minute": round(cost, 9), "run": run}
+                    {
+                        "tokens_per_minute": round(tokens),
+                        "cost_per_minute": round(cost, 9),
+                        "run": run.snapshot(),
+                    }
                     for tokens, cost, run in frame.rates
                 ]
             )
@@ -79,11 +85,8 @@ def _frames(
     interval: float,
     rest: Callable[[float], bool],
 ) -> Iterator[Frame | GuardUnavailable]:
-    def live_runs() -> Iterator[Snapshot]:
-        return (summary.snapshot() for summary in session.summaries(labels, live=True))
-
-    meter = Meter()
-    yield _frame(meter.rates(session.counting(live_runs(), "runs")), by, limit)
+    meter, live_runs = Meter(), partial(session.summaries, labels, live=True)
+    yield _frame(meter.rates(live_runs()), by, limit)
     took = 0.0
     while rest(max(interval, took)):  # a large fleet's Redis is read at most half of the time
         began = time.monotonic()

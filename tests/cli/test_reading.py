@@ -1,11 +1,12 @@
 import json
 import re
 import signal
+import time
 from datetime import timedelta
 
 import pytest
 
-from guard import Guard, Policy, Snapshot, Usage, admin
+from guard import Guard, Policy, SharedBudget, Snapshot, Usage, admin
 from guard.cli import main
 from guard.cli._meter import Meter
 from tests.support.servers import RedisServer, free_port, wait_until
@@ -53,7 +54,9 @@ def test_list_filters_sorts_and_limits(fleet, cli):
 def test_a_summary_agrees_with_its_snapshot(fleet):
     shadowed = fleet.start("shadowed", Policy(max_wall_time=0.001, shadow=True), {"é": "ü"})
     wait_until(lambda: shadowed.begin().end() or shadowed.snapshot().shadow_verdict, "a shadow verdict")
-    names = [name for name, member in vars(admin.Summary).items() if isinstance(member, property)]
+    members = vars(admin.Outline) | vars(admin.Summary)
+    names = [name for name, member in members.items() if isinstance(member, property)]
+    names = [name for name in names if name not in ("outcome", "reason")]  # which its verdict has
     names += ["id", *(budget.counter for budget in admin.BUDGETS if budget.counter)]
     clock = {"taken_at", "elapsed"}
     summaries = list(admin.summaries(fleet))
@@ -62,6 +65,35 @@ def test_a_summary_agrees_with_its_snapshot(fleet):
         whole = summary.snapshot()
         assert [getattr(summary, name) for name in names] == [getattr(whole, name) for name in names]
         assert whole.model_dump(exclude=clock) == fleet.run(summary.id).snapshot().model_dump(exclude=clock)
+
+
+@pytest.mark.parametrize("sort", ["recent", "tokens", "cost", "turns", "id"])
+@pytest.mark.parametrize("only", [(), ("--label", "tenant=globex"), ("--status", "stuck")])
+def test_a_limit_gives_the_first_rows_of_the_whole_list(fleet, cli, sort, only):
+    def ids(limit):
+        return [run["id"] for run in cli.json("list", *only, "--sort", sort, "--limit", limit)]
+
+    assert ids("2") == ids("0")[:2] != []
+
+
+def test_list_and_stop_read_no_more_than_they_need_of_runs_that_they_pass_over(fleet, server, cli):
+    with server.client() as client:
+        client.config_resetstat()
+        cli("list", "--limit", "2")
+        cli("stop", "--label", "tenant=acme", "--dry-run")
+        assert client.info("commandstats")["cmdstat_hgetall"]["calls"] == 2
+
+
+def test_a_listing_counts_time_and_cache_reads_as_the_scripts_do(fleet):
+    policy = Policy(cache_read_weight=0.3, shared=[SharedBudget()])
+    run = fleet.start("cached", policy, {"kind": "cached"})
+    run.charge(Usage(input_tokens=100, cache_read_tokens=15))
+    for change in (run.pause, run.resume, run.pause):
+        time.sleep(0.01)
+        change()
+    [summary] = admin.summaries(fleet, {"kind": "cached"})
+    assert summary.weighted_tokens == fleet.budget("all/day").status().weighted_tokens < summary.tokens
+    assert summary.elapsed == run.stop().elapsed
 
 
 def test_list_reads_many_pages_and_never_uses_keys(server, cli):
@@ -92,6 +124,14 @@ def test_live_runs_come_from_the_index_once_a_scan_has_found_them_all_there(serv
         assert live() == (["new"], True)
         guard.start("newer")
         assert live() == (["new", "newer"], False)
+
+
+def test_top_draws_the_index_at_once_and_then_the_runs_that_it_lacks(fleet, server, terminal):
+    with server.client() as client:
+        client.copy("guard:{triage-77}:state", "guard:{unindexed}:state")
+        client.hset("guard:{unindexed}:state", mapping={"format": 1, "epoch": "old"})
+    first, second = terminal("top", "--count", "1").split("5 live runs", 1)
+    assert ("4 live runs" in first, "unindexed" in first, "unindexed" in second) == (True, False, True)
 
 
 def test_the_beginning_of_an_id_will_do_for_reading(fleet, cli):

@@ -38,6 +38,14 @@ def all_runs(dispatcher: Dispatcher, beginning: str = "") -> Pages:
     return pages(dispatcher, dispatcher.keys.pattern("state", beginning), "TYPE", "hash")
 
 
+async def indexed_runs(dispatcher: Dispatcher) -> Pages:
+    """Yield pages of the `state` keys of the runs in the index."""
+    by_node = await dispatcher.transport.retrying(partial(_by_node, await _indexed(dispatcher)))
+    for node, found in by_node.items():
+        for batch in batched(found, _PAGE, strict=False):
+            yield node, list(batch)
+
+
 async def live_runs(dispatcher: Dispatcher) -> Pages:
     """Yield pages of the `state` keys of the live runs, and perhaps of a few that have just ended.
 
@@ -46,9 +54,8 @@ async def live_runs(dispatcher: Dispatcher) -> Pages:
     """
     keys, retrying = dispatcher.keys, dispatcher.transport.retrying
     if await retrying(partial(TimedCall.send, key=keys.index_checked, command=("HLEN", keys.index_checked))):
-        for node, found in (await retrying(partial(_by_node, await _indexed(dispatcher)))).items():
-            for batch in batched(found, _PAGE, strict=False):
-                yield node, list(batch)
+        async for node, page in indexed_runs(dispatcher):
+            yield node, page
         return
 
     scanned, live = 0, set[bytes]()
@@ -57,7 +64,8 @@ async def live_runs(dispatcher: Dispatcher) -> Pages:
         scanned += len(page)
         unended = await retrying(partial(_without_verdict, node, page))
         live.update(unended)
-        yield node, unended
+        if unended:
+            yield node, unended
     if scanned >= _PAGE and live <= indexed | await _indexed(dispatcher):
         with suppress(GuardError):  # a user may be allowed only to read
             await dispatcher.ask("mark", [keys.index_checked], id=new_id(), for_ms=scanned * _TRUST_MS_A_RUN)
@@ -67,7 +75,7 @@ async def _indexed(dispatcher: Dispatcher) -> set[bytes]:
     index = dispatcher.keys.index
     read = partial(TimedCall.send, key=index, command=("ZRANGEBYSCORE", index, "-inf", "+inf"))
     entries = await dispatcher.transport.retrying(read)
-    return {dispatcher.keys.of(Entry.read(entry.decode()).run_id)[0] for entry in entries}
+    return {dispatcher.keys.state(Entry.read(entry.decode()).run_id) for entry in entries}
 
 
 async def _by_node(keys: set[bytes], call: TimedCall) -> dict[Node, list[bytes]]:
