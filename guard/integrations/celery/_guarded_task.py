@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from celery import Task
 
 from guard import BudgetSpent, LaneStopped, RunNotFound, RunStopped, TurnDone, queues
+from guard.integrations.celery._reconnecting import mend_reconnecting
 
 if TYPE_CHECKING:
     AnyTask = Task[..., Any]
@@ -20,6 +21,10 @@ class GuardedTask(AnyTask):
     throws: tuple[type[Exception], ...] = (RunStopped, LaneStopped, BudgetSpent)
     new_context_on_retry = True
     """A retry or a redelivery starts its loop again, so what it reads once more is no stall."""
+
+    @classmethod
+    def on_bound(cls, app: Any) -> None:
+        mend_reconnecting()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         is_repeat = self.request.retries or (self.request.delivery_info or {}).get("redelivered")

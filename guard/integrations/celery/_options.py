@@ -40,6 +40,7 @@ class TaskWithOptions(GuardedTask):
 
     @classmethod
     def on_bound(cls, app: Any) -> None:
+        super().on_bound(app)
         try:
             _check(cls)
         except (TypeError, ValueError) as error:

@@ -41,8 +41,6 @@ def seconds_until(app: Celery, when: Any) -> float:
 def _send(send: Callable[..., Any], options: dict[str, Any]) -> Any:
     try:
         return send(**options)
-    except AttributeError:  # kombu 5.7 reconnected to declare the queue, and then used its old channel
-        return send(**options)
     except OperationalError as error:
         if isinstance(error.__cause__, MessageNacked):  # which has no text
             raise OperationalError("the broker refused the message; its queue may be full") from error

@@ -90,15 +90,25 @@ def test_usage_outlasts_a_frozen_redis_and_so_does_the_wait(site):
     assert (site.attempts(ending), site.attempts(beginning)) == ([(1, 1), (2, 1)], [(1, 1)])
 
 
-def test_a_task_is_started_though_the_broker_comes_back_as_it_is_first_published(own_site):
+@pytest.mark.parametrize(
+    "publish",
+    [
+        lambda site, run: site.plain.start(run, 1, {}),
+        lambda site, run: site.ordinary.apply_async([run.id], ignore_result=True),
+        lambda site, run: site.app.send_task("not ours", ignore_result=True),
+    ],
+    ids=["turn", "guarded", "other"],
+)
+def test_any_task_is_sent_though_the_broker_comes_back_as_it_is_first_published(own_site, publish):
     site, run = own_site, own_site.run()
     site.app.conf.task_publish_retry_policy = {"max_retries": None, "interval_max": 0.2}
-    site.app.send_task("opens the connection", queue="other")
+    site.app.send_task("opens the connection", queue="other", ignore_result=True)
+    site.app.finalize()
     site.broker.kill()
     restart = Timer(0.5, site.broker.start)
     restart.start()
     try:
-        site.plain.start(run, 1, {})
+        publish(site, run)
     finally:
         restart.join()
     with site.broker.client() as broker:
