@@ -165,7 +165,7 @@ def _node(connection_class: Any, settings: Mapping[str, Any]) -> Node:
 
 def _checked_name(name: str) -> str:
     """Return a host, a path or a service's name, which errors will quote."""
-    if has_password(name):
+    if has_password(name) or "@" in name.partition(":")[2]:  # user:secret@host, with no scheme
         raise ValueError("a host, path or service name holds a URL's password; give a URL to from_url")
     return name
 

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 lazy from rich.console import Console
 
 from guard import Guard, GuardError, GuardUnavailable, RunNotFound, RunStopped, Snapshot, admin
-from guard.cli._passwords import real_url
+from guard.cli._passwords import masked, real_url
 from guard.cli._words import plural, printable
 
 type Decorated = Callable[..., Any]
@@ -52,6 +52,7 @@ class Session:
 
     def __init__(self, url: str | None, prefix: str | None, as_json: bool) -> None:
         self.given_url, self.as_json = url, as_json
+        self._context = click.get_current_context()
         self.prefix = prefix or os.environ.get("TURNGUARD_PREFIX") or DEFAULT_PREFIX
         self.operator: str | None = None
         self.failures: dict[str, GuardError] = {}
@@ -92,7 +93,7 @@ class Session:
         click.echo(as_json(value))
 
     def tell(self, message: str) -> None:
-        self.err.print(printable(message), soft_wrap=True)
+        self.err.print(printable(masked(self._context, message)), soft_wrap=True)
 
     def fail(self, code: Exit, message: str) -> NoReturn:
         self.tell(f"turnguard: {message}")

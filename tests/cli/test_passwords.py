@@ -39,6 +39,17 @@ def test_a_url_in_the_wrong_place_is_refused(cli, url):
         assert "Put --url before it" in output
 
 
+@pytest.mark.parametrize("password", ["hunter2", "it's \\ hunter2", "'a\"\t/b@c:d=hunter2"])
+def test_a_login_without_a_scheme_is_masked_in_errors(server, password, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    login, environment = f"user:{password}@127.0.0.1:1", {"TURNGUARD_URL": server.url}
+    tries = [(arguments, environment) for arguments in slips(login) if arguments[0] != "watch"]  # never ends
+    tries += [(["list", "--url", login], environment), (["list"], environment | {"TURNGUARD_PREFIX": login})]
+    outputs = [CliRunner().invoke(main, arguments, env=env).output for arguments, env in tries]
+    assert [output for output in outputs if "hunter2" in output] == []
+    assert sum("user:***@127.0.0.1:1" in output for output in outputs) > 20
+
+
 @pytest.mark.parametrize(
     ("arguments", "code"),
     [

@@ -89,6 +89,23 @@ def test_a_url_in_the_wrong_place_is_refused_without_its_password(slip):
     assert password not in "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.parametrize(
+    "slip",
+    [
+        Guard.from_url,
+        lambda login: Guard(redis.Redis(login)),
+        lambda login: Guard(redis.Redis(unix_socket_path=login)),
+        lambda login: Guard(redis.Sentinel([(login, 1)]).master_for("service")),
+        lambda login: Guard(redis.Sentinel([("127.0.0.1", 1)]).master_for(login)),
+    ],
+)
+def test_a_login_without_a_scheme_is_refused_without_its_password(slip):
+    password = "hunter2"
+    with pytest.raises(ValueError, match="url") as caught:
+        slip(f"user:{password}@127.0.0.1")
+    assert password not in "".join(traceback.format_exception(caught.value))
+
+
 def test_nothing_is_sent_before_the_first_call_and_no_password_is_shown(connect):
     password, port = "hunter2", free_port()
     guard = connect(f"redis://:{password}@127.0.0.1:{port}", timeout=0.2)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from redis import Redis, RedisError
 
-from guard import GuardError
+from guard import Guard, GuardError
 from workers.demo.processes import embedded_store, workers
 lazy from workers.demo.scenes import play  # the app reads the environment as it is imported
 
@@ -26,7 +26,9 @@ def main() -> None:
     parser.add_argument(
         "--no-workers", action="store_true", help="use the fleet that is running on that Redis"
     )
-    options = parser.parse_args()
+    options, extra = parser.parse_known_args()
+    if extra:  # argparse would quote them, and one may hold a password
+        parser.error("give at most a URL and --no-workers")
     if options.url and not options.url.startswith(("redis://", "rediss://")):
         parser.error("the URL must start with redis:// or rediss://, as it is the broker's too")
     if options.no_workers and not options.url:
@@ -43,6 +45,7 @@ def main() -> None:
 def show(given_url: str | None, own_workers: bool) -> None:
     with ExitStack() as stack:
         url = os.environ["TURNGUARD_URL"] = given_url or stack.enter_context(embedded_store())
+        Guard.from_url(url)  # refuses a bad URL without quoting it, as redis-py would
         client = stack.enter_context(Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5))
         client.ping()
         address = urlsplit(url).netloc.rpartition("@")[2]

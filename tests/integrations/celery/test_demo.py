@@ -5,6 +5,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 from tests.support.fleet import ROOT, Fleet, group_members
 from tests.support.servers import keys_without_ttl
 
@@ -59,6 +61,16 @@ def interrupt(send, number, scene, *arguments):
         send(process.pid, number)
         assert "Traceback" not in process.communicate(timeout=60)[0]
     assert process.returncode == 128 + number
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["user:hunter2@127.0.0.1"], ["redis://user:hunter2/@127.0.0.1"], ["-", "user:hunter2@127.0.0.1"]],
+)
+def test_a_bad_url_is_refused_without_its_password(arguments):
+    command = [sys.executable, "-m", "workers.demo", *arguments]
+    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (ran.returncode != 0, "hunter2" in ran.stdout + ran.stderr) == (True, False)
 
 
 def test_ctrl_c_leaves_no_process():
