@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import redis
@@ -17,6 +18,7 @@ from guard._store import state as stored
 from guard.admin._servers import primaries
 
 _QUIET_SECONDS = 2
+_BATCH = 1000
 
 
 def channel(guard: Guard) -> str:
@@ -38,12 +40,12 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
             name, client = random.choice(list(primaries(guard).items()))
             with client, client.pubsub() as subscription:
                 subscription.subscribe(channel(guard))
-                for message in _messages(subscription):
-                    if message["type"] == "subscribe":
+                for messages in _batches(subscription):
+                    if not is_watching:  # the first confirms the subscription
                         has_begun = is_watching = True
                         on_status(f"watching {name}")
-                    elif event := _event(message["data"]):
-                        yield event
+                    notices = (message["data"] for message in messages if message["type"] == "message")
+                    yield from _in_our_database(guard, client, list(filter(None, map(_event, notices))))
         except (redis.RedisError, GuardUnavailable) as error:
             if isinstance(error, GuardUnavailable):
                 fault = str(error)
@@ -58,14 +60,23 @@ def watch(guard: Guard, on_status: Callable[[str], object] = lambda status: None
             time.sleep(0.5)
 
 
-def _messages(subscription: Any) -> Iterator[dict[str, Any]]:
-    """Yield the messages, and ping a quiet server, so that a dead one is not taken for a healthy fleet."""
+def _in_our_database(guard: Guard, client: redis.Redis, events: list[Event]) -> Iterator[Event]:
+    """Leave out the events of runs that are not stored here, as a server's databases share its channels."""
+    reads = client.pipeline(transaction=False)
+    for event in events:
+        reads.hlen(guard._dispatcher.keys.state(event.run_id))
+    # A refusal, as from another shard of a cluster, proves nothing.
+    sizes = reads.execute(raise_on_error=False)
+    return (event for event, size in zip(events, sizes, strict=True) if size != 0)
+
+
+def _batches(subscription: Any) -> Iterator[list[dict[str, Any]]]:
+    """Yield what has arrived. A quiet server is pinged, lest a dead one be taken for a healthy fleet."""
     awaits_answer = True
     while True:
         if message := subscription.get_message(timeout=_QUIET_SECONDS):
             awaits_answer = False
-            if message["type"] != "pong":
-                yield message
+            yield [message, *islice(iter(subscription.get_message, None), _BATCH)]
         elif awaits_answer:
             raise redis.TimeoutError
         else:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -24,7 +25,15 @@ def as_operator(command: Decorated) -> Decorated:
     @wraps(command)
     def run(session: Session, by: str | None, **options: Any) -> None:
         session.operator = by
-        command(session, **options)
+        try:
+            command(session, **options)
+        except RunNotFound as error:
+            # `show` takes the beginning of an id, so whoever has just used it would think the run was gone.
+            with suppress(GuardError):
+                if ids := admin.ids(session.guard, error.run_id):
+                    hint = f"an order needs the whole id, such as {ids[0]!r}"
+                    session.fail(Exit.NOT_FOUND, f"no run has the id {error.run_id!r}; {hint}")
+            raise
 
     return run
 

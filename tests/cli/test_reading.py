@@ -139,7 +139,7 @@ def test_the_beginning_of_an_id_will_do_for_reading(fleet, cli):
     assert cli.json("show", "triage")["id"] == "triage-77"
     assert cli.json("events", "tri*")["run_id"] == "tri*al"
     assert "2 runs begin with 'tri'" in cli("show", "tri", code=2).stderr
-    cli("stop", "triage", code=3)
+    assert "needs the whole id, such as 'triage-77'" in cli("stop", "triage", code=3).stderr
 
 
 def test_top_shows_whose_run_it_is_and_q_ends_it(fleet, terminal):
@@ -216,6 +216,15 @@ def test_watch_hears_warnings_and_verdicts_through_a_restart(tmp_path, follow):
         assert process.line().split("\t")[1:4] == ["again", "terminated", "cancelled: enough"]
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
+
+
+def test_watch_leaves_out_the_runs_of_other_databases(server, follow):
+    process = follow("--url", f"{server.url}/1", "watch")
+    assert "watching" in process.line()
+    for database in (0, 1):
+        with Guard.from_url(f"{server.url}/{database}") as guard:
+            guard.start(f"in-{database}").stop()
+    assert process.line().split("\t")[1] == "in-1"
 
 
 @pytest.mark.parametrize("name", sorted(main.commands))
