@@ -1,4 +1,7 @@
-"""Let a task queue drive lanes and lose none. The Celery integration is built on this."""
+"""Let a task queue drive lanes and lose none. The Celery integration is built on this.
+
+`turn.pause` parks a task's lane, and returns false if a resume has arrived during the turn.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
