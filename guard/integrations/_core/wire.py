@@ -1,4 +1,4 @@
-"""Hears what a framework drops: an SDK's own retries, and each reply's usage as the provider wrote it.
+"""Hears what a framework drops: an SDK's retries and timeouts, and usage as the provider wrote it.
 
 The SDKs of OpenAI and Anthropic send through an httpx client, to which `tap` adds two event hooks.
 Those do nothing unless a `Wire` is listening.
@@ -6,14 +6,18 @@ Those do nothing unless a `Wire` is listening.
 
 import json
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from guard import Usage
+from guard._loop.admission import Charge
 
 _HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
+_GIVING_UP = "ReadTimeout", "CancelledError"
+"""These go by name, as the SDKs differ in their HTTP libraries."""
 
 
 class Wire:
@@ -21,6 +25,8 @@ class Wire:
 
     def __init__(self) -> None:
         self.retries = 0
+        self.unanswered = 0
+        """So many requests were sent in full, and given up before their reply began."""
         self.is_open = True
         self.replies: list[Reply] = []
         """These had a status of success."""
@@ -33,8 +39,31 @@ class Wire:
                 found.append(reply.usage())
         return found
 
+    def charges(
+        self, usages: Sequence[Usage], estimate: Callable[[], Usage], is_retry: bool = False
+    ) -> list[Charge]:
+        """Return what the call spent: these usages, its retries, and the requests that were given up.
+
+        A provider bills those too. Each counts as the reply that did come, or else as the `estimate`.
+        """
+        if self.unanswered:
+            lost = replace(usages[-1], estimated=True) if usages else estimate()
+            usages = [*usages, *[lost] * self.unanswered]
+        if retries := self.retries + is_retry:
+            first, *rest = usages or [Usage()]
+            return [Charge(first, retries=retries), *map(Charge, rest)]
+        return [*map(Charge, usages)]
+
     def close(self) -> None:
         self.is_open, self.replies = False, []
+
+    def trace(self, event: str, facts: dict[str, Any]) -> None:
+        """Follow a request's steps, as no event hook hears of one that fails."""
+        if event.endswith("receive_response_headers.failed"):
+            self.unanswered += type(facts["exception"]).__name__ in _GIVING_UP
+
+    async def async_trace(self, event: str, facts: dict[str, Any]) -> None:
+        self.trace(event, facts)
 
 
 listener: ContextVar[Wire | None] = ContextVar("turnguard_wire", default=None)
@@ -85,15 +114,18 @@ class Reply:
         """Return the parsed body, or raise `ValueError` if it is a stream, cut off or not JSON."""
         return json.loads(self._unread)
 
+    def events(self) -> list[Any]:
+        """Return a stream's events that have usage, or raise `ValueError` if one is not JSON."""
+        return [json.loads(line.removeprefix(b"data:")) for line in self._events]
+
     def usage(self) -> Usage:
-        if self._is_stream:
-            return Usage.of([json.loads(line.removeprefix(b"data:")) for line in self._events])
-        return Usage.of(self.body())
+        return Usage.of(self.events() if self._is_stream else self.body())
 
 
-def _on_request(request: Any) -> None:
-    if (wire := listener.get()) and request.headers.get("x-stainless-retry-count", "0") != "0":
-        wire.retries += 1
+def _on_request(request: Any, is_async: bool = False) -> None:
+    if wire := listener.get():
+        wire.retries += request.headers.get("x-stainless-retry-count", "0") != "0"
+        request.extensions.setdefault("trace", wire.async_trace if is_async else wire.trace)
 
 
 def _on_response(response: Any) -> None:
@@ -102,7 +134,7 @@ def _on_response(response: Any) -> None:
 
 
 async def _on_async_request(request: Any) -> None:
-    _on_request(request)
+    _on_request(request, is_async=True)
 
 
 async def _on_async_response(response: Any) -> None:

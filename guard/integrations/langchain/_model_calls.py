@@ -95,10 +95,11 @@ class ModelCall:
 
     def _unpaid(self, replies: Sequence[object]) -> list[Unpaid]:
         unpaid = [Unpaid(reply, self.request if _lacks_input(reply) else (), self.model) for reply in replies]
-        if self.wire.retries:
-            first, *rest = unpaid or [Unpaid(Usage(cost=0))]
-            return [first._replace(retries=self.wire.retries), *rest]
-        return unpaid
+        if not (self.wire.retries or self.wire.unanswered):
+            return unpaid
+        usages = [each.charge().usage for each in unpaid]
+        charges = self.wire.charges(usages, lambda: Usage.of_call(None, self.request, model=self.model))
+        return [Unpaid(charge.usage, retries=charge.retries) for charge in charges]
 
     def _completion(self, text: str, output: dict[str, Any]) -> list[object]:
         """Return the reply of a text completion model. The first of a batch has the usage of all."""

@@ -33,10 +33,8 @@ class Request:
             yield
 
     def charges(self, is_retry: bool) -> list[Charge]:
-        charges = [Charge(self._usage(reply)) for reply in self._billed_replies()]
-        if retries := self._wire.retries + is_retry:
-            return [(charges or [Charge(Usage())])[0]._replace(retries=retries), *charges[1:]]
-        return charges
+        usages = [self._usage(reply) for reply in self._billed_replies()]
+        return self._wire.charges(usages, lambda: self._usage(None), is_retry)
 
     def _billed_replies(self) -> list[object]:
         if self.events:
@@ -51,7 +49,7 @@ class Request:
             return [{"usage": usage}]
         # A provider bills a request that it has accepted, whether or not anybody waits for the reply.
         is_given_up = isinstance(self.error, asyncio.CancelledError | APITimeoutError)
-        return [None] if heard or is_given_up else []
+        return [None] if heard or (is_given_up and not self._wire.unanswered) else []
 
     def _streamed_reply(self) -> object:
         response = next(
@@ -59,9 +57,17 @@ class Request:
         )
         if not (response and (usage := _extract_raw_usage_snapshot(response) or response.usage)):
             return self.events
-        # On chat completions the SDK makes this response up, and leaves out the tier that was served.
-        tier = response.service_tier or extra_fields(self._arguments["model_settings"]).get("service_tier")
-        return {**dict(response), "usage": usage, "service_tier": tier}
+        # On chat completions the SDK makes this response up, without the model and the tier that served it.
+        chunk, asked = self._last_chunk(), extra_fields(self._arguments["model_settings"])
+        model = chunk.get("model") or response.model
+        tier = chunk.get("service_tier") or response.service_tier or asked.get("service_tier")
+        return {**dict(response), "usage": usage, "model": model, "service_tier": tier}
+
+    def _last_chunk(self) -> dict[str, Any]:
+        """Return the event that had a stream's usage, as the provider wrote it."""
+        with suppress(IndexError, TypeError, ValueError):
+            return dict(self._wire.replies[-1].events()[-1])
+        return {}
 
     def _usage(self, reply: object) -> Usage:
         usage = Usage.of_call(reply, self._sent(), model=self._model)

@@ -70,7 +70,7 @@ class Invocation:
         try:
             yield
         finally:
-            await self._settle(call, call.wire.retries + is_retry)
+            await self._settle(call, is_retry)
 
     async def abandon_job(self) -> None:
         """Charge an estimate for a background job whose usage will never be heard."""
@@ -78,10 +78,10 @@ class Invocation:
             self._job = job.response = None
             await self.charge(*map(Charge, job.take_usages()))
 
-    async def _settle(self, call: ModelCall, retries: int) -> None:
+    async def _settle(self, call: ModelCall, is_retry: bool) -> None:
         if not call.is_refused:
             self._job = call if is_background_job(call.response, call.model) else None
-        charges = [] if self._job else [*map(Charge, call.take_usages())]
-        if retries:
-            charges.append(Charge(Usage(), retries=retries))
-        await self.charge(*charges)
+        if not self._job:
+            await self.charge(*call.take_charges(is_retry))
+        elif retries := call.wire.retries + is_retry:  # asking after a job spends no tokens
+            await self.charge(Charge(Usage(), retries=retries))

@@ -10,6 +10,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 
 from guard import Usage
+from guard.integrations._core import Charge
 from guard.integrations._core.wire import Wire, listener, tap
 from guard.integrations.pydantic_ai._totals import mark_charged
 
@@ -36,14 +37,19 @@ class ModelCall:
             self.is_refused = not is_taken_on
             raise
 
-    def take_usages(self) -> list[Usage]:
+    def take_charges(self, is_retry: bool = False) -> list[Charge]:
         """Return what it spent, and mark its response as charged."""
-        if self.is_refused:
-            return []
+        is_unanswered = self.wire.unanswered and not (self.response or self.wire.replies)
+        usages = [] if self.is_refused or is_unanswered else self.take_usages()
+        return self.wire.charges(usages, self._usage, is_retry)
+
+    def _usage(self) -> Usage:
         parameters = self.parameters
         request = self.messages, parameters.function_tools, parameters.output_tools, parameters.output_object
-        usage = Usage.of_call(self.response, request, model=self.model.model_name)
-        counted = 0
+        return Usage.of_call(self.response, request, model=self.model.model_name)
+
+    def take_usages(self) -> list[Usage]:
+        usage, counted = self._usage(), 0
         if self.response:
             mark_charged(self.response.usage)
             counted = self.response.usage.total_tokens

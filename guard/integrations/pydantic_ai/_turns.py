@@ -113,7 +113,7 @@ class Turns(AbstractCapability[Any]):
             call = ModelCall(
                 model, request_context.messages, request_context.model_request_parameters, response
             )
-            charges = [*map(Charge, call.take_usages())]
+            charges = call.take_charges()
         await self._charge(*charges)
         return response
 

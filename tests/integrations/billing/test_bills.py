@@ -1,11 +1,14 @@
 """One suite for all the adapters: the guard's total equals the bill that the provider keeps."""
 
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import partial, partialmethod
 from importlib import import_module
+from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
+from threading import Event
 
+import httpx2
 import pytest
 
 from guard import Policy, ToolRule
@@ -119,6 +122,57 @@ def test_the_sdks_retries_are_counted(agent, guard, provider):
     provider.play = playing(lead=[reads("a", refusals=(429, 500)), Reply(refusals=(503,))])
     agent().run("lead")
     assert only(guard).provider_retries == provider.refused == 3
+
+
+@on_chat
+@streamed_or_not
+def test_a_tier_that_was_not_asked_for_has_its_own_price(agent, guard, provider):
+    provider.play = lambda request: Reply(fields={"service_tier": "priority"}, billed=(1050, "0.003825"))
+    agent().run("lead")
+    assert counted(guard) == provider.bill
+
+
+@pytest.fixture
+def times_out(monkeypatch):
+    """Return a model whose first requests get no reply until the SDK has given up on them."""
+    is_over = Event()
+
+    def times_out(times):
+        requests = count()
+
+        def play(request):
+            if next(requests) < times:
+                is_over.wait(30)
+            return Reply()
+
+        return play
+
+    for kind in httpx2.Client, httpx2.AsyncClient:
+        monkeypatch.setattr(kind, "send", partialmethod(_hurried, kind.send))
+    yield times_out
+    is_over.set()
+
+
+def _hurried(client, send, request, **options):
+    request.extensions["timeout"]["read"] = 1
+    return send(client, request, **options)
+
+
+@on_every_api
+@streamed_or_not
+def test_a_request_that_timed_out_and_was_sent_again_is_charged_twice(agent, guard, provider, times_out):
+    provider.play = times_out(1)
+    agent().run("lead")
+    assert counted(guard) == (2 * provider.tokens, float(2 * provider.cost))
+    assert (only(guard).estimated_tokens, only(guard).provider_retries) == (provider.tokens, 1)
+
+
+@on_chat
+def test_each_request_of_a_call_that_times_out_to_the_end_is_estimated(agent, guard, provider, times_out):
+    provider.play = times_out(3)
+    with pytest.raises(Exception, match=r"(?i)timed out"):
+        agent().run("word " * 2000)
+    assert only(guard).estimated_tokens == only(guard).tokens == pytest.approx(3 * 2500, rel=0.1)
 
 
 @on_chat

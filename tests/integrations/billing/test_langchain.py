@@ -1,6 +1,7 @@
 """What is particular to LangChain's real models, and to deepagents, against the provider's bill."""
 
 import asyncio
+import threading
 from dataclasses import replace
 
 import openai
@@ -195,6 +196,21 @@ def test_a_stream_is_estimated_if_the_agent_is_cancelled_during_it(agent, guard,
     has_streamed = asyncio.Event()
     asyncio.run(cancel())
     assert only(guard).tokens == only(guard).estimated_tokens >= 100
+
+
+def test_a_request_is_estimated_if_the_agent_is_cancelled_before_its_reply(agent, model, guard, provider):
+    has_arrived, is_over = threading.Event(), threading.Event()
+    provider.play = lambda request: has_arrived.set() or (is_over.wait(30) and Reply())
+
+    async def cancel():
+        job = asyncio.create_task(agent(model).ainvoke(question("word " * 2000)))
+        await asyncio.to_thread(has_arrived.wait, 30)
+        job.cancel()
+        await asyncio.wait([job])
+
+    asyncio.run(cancel())
+    is_over.set()
+    assert only(guard).tokens == only(guard).estimated_tokens == pytest.approx(2500, rel=0.1)
 
 
 def test_a_reply_that_the_sdk_cannot_parse_is_charged(agent, model, guard, provider):

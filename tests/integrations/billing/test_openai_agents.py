@@ -69,9 +69,10 @@ def counted(guard):
 
 @on_both_apis
 @streamed_or_not
-def test_a_tier_has_its_own_price(agent, run, guard, provider):
-    reply = Reply(plain=1000, cached=0, output=100, fields={"service_tier": "priority"})
-    reply.billed, provider.play = (1100, "0.00595"), lambda request: reply
+@pytest.mark.parametrize(("served", "cost"), [("priority", "0.00595"), ("default", "0.0035")])
+def test_the_price_is_that_of_the_tier_that_served(agent, run, guard, provider, served, cost):
+    reply = Reply(plain=1000, cached=0, output=100, fields={"service_tier": served})
+    reply.billed, provider.play = (1100, cost), lambda request: reply
     run(agent(model_settings=agents.ModelSettings(extra_args={"service_tier": "priority"})))
     assert counted(guard) == provider.bill
 
