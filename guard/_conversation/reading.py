@@ -9,7 +9,7 @@ from guard._models.results import ToolResult
 from guard.limits import LEASE_SECONDS
 from guard.providers import CHAT_FORMATS, MESSAGE_FORMATS
 from guard.providers.message import TOOL_ERROR, Call, Message, Reply, Result, Stop
-from guard.providers.transcript import Exchange, last_exchange
+from guard.providers.transcript import Exchange, WithMedia, last_exchange
 
 
 class ModelReply(NamedTuple):
@@ -87,7 +87,7 @@ def tool_results(
 
 
 def _starts_with(result: Result, prefixes: tuple[str, ...]) -> bool:
-    content = result.content
+    content = result.content.content if isinstance(result.content, WithMedia) else result.content
     if isinstance(content, dict) and len(content) == 1:  # Gemini takes no bare text
         [content] = content.values()
     return isinstance(content, str) and content.startswith(prefixes)

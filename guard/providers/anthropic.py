@@ -16,6 +16,7 @@ from guard.providers.message import (
     check_not_a_call,
     error_if,
     flattened,
+    media_of,
     named,
     prose,
     role_of,
@@ -117,13 +118,14 @@ def read_message(message: object) -> Message:
             case None:
                 check_not_a_call(block)
     return Message(
-        role_of(text(message, "role"), results),
+        role := role_of(text(message, "role"), results),
         prose(content),
         calls,
         results,
         stop_of(text(message, "stop_reason")),
         text(message, "id"),
         billed=message if field(message, "usage") else None,
+        media=() if role == "model" else media_of(content),
     )
 
 

@@ -15,6 +15,7 @@ from guard.providers.message import (
     error_if,
     flattened,
     listed,
+    media_of,
     named,
     prose,
     role_of,
@@ -90,12 +91,13 @@ def read_message(message: object) -> Message:
         elif not has(block, *_BLOCKS):
             check_not_a_call(block)
     return Message(
-        role_of(text(message, "role"), results),
+        role := role_of(text(message, "role"), results),
         prose(blocks),
         calls,
         results,
         stop_of(text(message, "stopReason")),
         billed=message if field(message, "usage") else None,
+        media=() if role == "model" else media_of(blocks),
     )
 
 

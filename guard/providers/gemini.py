@@ -17,6 +17,7 @@ from guard.providers.message import (
     blocks_of,
     error_if,
     listed,
+    media_of,
     named,
     prose,
     role_of,
@@ -143,8 +144,9 @@ def read_message(message: object) -> Message:
     calls = [each for each in found if isinstance(each, Call)]
     results = [each for each in found if isinstance(each, Result)]
     role = role_of(text(message, "role") or ("model" if calls else "user"), results)
+    media = () if role == "model" else media_of(parts)
     # The SDK's chats keep each chunk of a stream as a message.
-    return Message(role, prose(parts), calls, results, joins_last=True)
+    return Message(role, prose(parts), calls, results, joins_last=True, media=media)
 
 
 def _read_part(part: object) -> Call | Result | None:

@@ -19,6 +19,7 @@ from guard.providers.message import (
     error_if,
     flattened,
     listed,
+    media_of,
     named,
     prose,
     role_of,
@@ -157,7 +158,7 @@ def read_message(message: object) -> Message:
         )
         return Message(role, results=[result])
     if role != "model":
-        return Message(role, prose(content))
+        return Message(role, prose(content), media=media_of(result_content(content)))
     metadata = field(body, "response_metadata")
     calls, results = _tool_work(body)
     stop = stop_of(_once(next(filter(None, (text(metadata, key) for key in _STOP_KEYS)), "")))

@@ -35,6 +35,9 @@ _TEXT_TYPES = ("", "text", "input_text", "output_text")
 _TOOL_TYPE = re.compile(
     r"^tool|^function|(call|tool.?use|tool.?result|call.?(output|response))$", re.IGNORECASE
 )
+_MEDIA_TYPE = re.compile(r"image|audio|video|file|document|media")
+_MEDIA_FIELDS = ("image", "video", "document", "inline_data", "inlineData", "file_data", "fileData")
+_FILE_FIELDS = ("uri", "size")  # Gemini's SDK also takes its own files, and PIL's images
 _NOT_CALLS = ("tool_reference", "tool_addition", "tool_removal", "tool_definition")
 
 
@@ -71,6 +74,8 @@ class Message(NamedTuple):
     joins_next: bool = False
     billed: object = None
     """What `read_bill` takes, if the message has usage."""
+    media: Sequence[object] = ()
+    """The images and files of a message in the user's role, outside its results."""
 
 
 class Reply(NamedTuple):
@@ -126,6 +131,17 @@ def prose(content: object) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(words for block in blocks_of(content) if (words := _words(block)))
+
+
+def media_of(content: object) -> Sequence[object]:
+    """Return the images, sound and files among a message's blocks."""
+    return () if isinstance(content, str) else tuple(filter(_is_media, blocks_of(content)))
+
+
+def _is_media(block: object) -> bool:
+    if kind := text(block, "type"):
+        return bool(_MEDIA_TYPE.search(kind))
+    return has(block, *_MEDIA_FIELDS, *_FILE_FIELDS)
 
 
 def flattened(content: object) -> object:

@@ -18,6 +18,7 @@ from guard.providers.message import (
     error_if,
     flattened,
     listed,
+    media_of,
     named,
     prose,
     role_of,
@@ -114,6 +115,7 @@ def read_message(message: object) -> Message:
         stop=stop_of(text(message, "finish_reason")),
         id=text(message, "id"),
         billed=message if field(message, "usage") else None,
+        media=media_of(content) if role == "user" else (),
     )
 
 

@@ -4,8 +4,16 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 from guard.providers.message import Call, Message, Result
+
+
+class WithMedia(NamedTuple):
+    """Hold a result with the images that follow it, as some APIs take none inside a result."""
+
+    content: object
+    media: Sequence[object] = ()
 
 
 @dataclass(slots=True)
@@ -45,6 +53,8 @@ class Transcript:
         self.exchanges = [Exchange()] if is_excerpt else []
         self._is_excerpt, self._has_unique_ids = is_excerpt, has_unique_ids
         self._last: Message | None = None
+        self._answered: Pair | None = None
+        """The call of the last result, while nothing but media has followed that."""
         self._waiting: dict[tuple[str, str], tuple[Exchange, deque[Pair]]] = {}
 
     def add(self, message: Message) -> None:
@@ -56,13 +66,24 @@ class Transcript:
             self.exchanges[-1].reply.append(message)
         elif message.calls:
             raise ValueError("only the model can make a call")
-        elif message.role == "user" and self.exchanges:
+        elif message.role == "user" and self.exchanges and not (message.media and self._answered):
             self.exchanges[-1].prompts.append(message)
         self._last = message
         for call in message.calls:
             self._open(call)
         for result in message.results:
-            self._pair_of(result).result = result
+            self._answered = pair = self._pair_of(result)
+            pair.result = result
+        if message.media:
+            self._attach(message.media)
+        elif message.role != "tool":
+            self._answered = None
+
+    def _attach(self, media: Sequence[object]) -> None:
+        """Make media part of the result just before. Their caption is not, as it often has a step number."""
+        if (pair := self._answered) and (result := pair.result):
+            earlier = result.content if isinstance(result.content, WithMedia) else WithMedia(result.content)
+            pair.result = result._replace(content=WithMedia(earlier.content, (*earlier.media, *media)))
 
     def _continues_reply(self, message: Message) -> bool:
         if self._has_unique_ids and message.id and self.exchanges:
