@@ -178,6 +178,10 @@ def test_pydantic_ai_adds_to_a_total_where_the_guard_wraps_it():
     assert [usage.tokens for usage in additions.take()] == [total.total_tokens]
 
 
+def test_pydantic_ai_asks_a_capability_whether_it_answers_deferred_calls():
+    assert "._handles_deferred_tool_calls(" in inspect.getsource(pydantic_ai.agent.abstract)
+
+
 def test_pydantic_ai_queues_the_applications_message_where_the_guard_wraps_it():
     async def enqueue():
         async with pydantic_ai.Agent(TestModel()).iter("Go.") as run:

@@ -10,14 +10,16 @@ from uuid import uuid4
 
 from guard import (
     AsyncGuard,
+    BudgetSpent,
     Guard,
+    GuardError,
     GuardUnavailable,
     Policy,
     Reason,
     RunNotFound,
     RunStopped,
 )
-from guard._loop.admission import Admission, Bookmark
+from guard._loop.admission import Admission, Bookmark, Charge
 from guard._loop.history import HistoryTail
 from guard._loop.steps import TurnSteps, maybe_await
 from guard.integrations._core.calling import GuardCaller
@@ -61,6 +63,25 @@ class TurnDriver(GuardCaller, TurnSteps):
         if admission.must_take_over and admission.turn.guarded:
             await self._take_over(admission)
         return admission
+
+    async def charge_unadmitted(self, scope: Scope, last: Admission | None, *charges: Charge) -> None:
+        """Charge what an invocation has spent before a turn that never came. It raises no guard's error."""
+        if not charges:
+            return
+        with suppress(GuardError):
+            with suppress(BudgetSpent, RunNotFound):
+                if last or scope.run_id:
+                    await self.charge(last or await self.open(scope), *charges)
+                    return
+            if not scope.is_sub_agent:
+                await self._charge_without_run(scope, charges)
+
+    async def _charge_without_run(self, scope: Scope, charges: tuple[Charge, ...]) -> None:
+        """Record the spend as a run that has failed. In shadow mode, no shared budget refuses its start."""
+        policy = (self._policy or Policy()).model_copy(update={"shadow": True})
+        run = await maybe_await(self._guard.start(uuid4().hex, policy, scope.labels))
+        await self.charge(Admission(run.id, "main"), *charges)
+        await maybe_await(run.fail("the agent ended before its first turn"))
 
     async def _first_turn(self, scope: Scope) -> Admission:
         admission = await self.open(scope)

@@ -1,7 +1,7 @@
 """Sees what no hook wraps: another middleware's model calls, its requests for approval, and stops."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from types import MethodType
 from typing import Any
@@ -13,21 +13,17 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphInterrupt
 
-from guard.integrations._core import TurnDriver, current_scope, keep_work
+from guard.integrations._core import current_scope, keep_work
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._messages import stamp_as_added
 from guard.integrations.langchain._model_calls import ModelCall, Unpaid
 from guard.integrations.langchain._providers import watch_providers
-from guard.integrations.langchain._spans import Span, spans
+from guard.integrations.langchain._spans import Span, Task, spans
 from guard.integrations.langchain._tool_calls import note_error
 from guard.integrations.langchain._updates import human_content, new_human_messages
 
 # Only this tag tells a node from what runs inside it, which inherits the node's metadata.
 NODE_TAG = "graph:step:"
-
-
-type Task = tuple[TurnDriver, Callable[..., Coroutine[Any, Any, None]], *tuple[Any, ...]]
-"""This is a call that a callback must make of a guard: the driver, the function and its arguments."""
 
 
 def _blocking_or_async(find_task: Callable[..., Task | None]) -> Any:
@@ -135,11 +131,12 @@ class GuardCallbacks(BaseCallbackHandler):
             return
         if payer := caller.payer():
             _refuse_in_stopped_tool(payer)
+        if is_guarded := any(span.invocation for span in caller.outwards()):
             watch_providers()
         request = messages, (more.get("invocation_params") or {}).get("tools")
         model, is_batched = (metadata or {}).get("ls_model_name"), more.get("batch_size", 1) > 1
         caller.calls[run_id] = self._calls[run_id] = call = ModelCall(
-            caller, request, model, bool(payer), is_batched
+            caller, request, model, is_guarded, is_batched
         )
         call.start()
 

@@ -1,11 +1,12 @@
 """Guards one call of an agent: admits its model calls, charges them, and judges its answer."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from guard import GuardError, Outcome, RunStopped
+from guard import GuardError, Outcome, RunNotFound, RunStopped
 from guard.integrations._core import STOPS, Admission, HistoryTail, Scope, TurnDriver, current_scope
 from guard.integrations.langchain._messages import answer, bookmark_of, has_answer, read_history
 from guard.integrations.langchain._model_calls import Unpaid
@@ -27,6 +28,8 @@ class Invocation:
     is_awaiting_reply: bool = False
     seen: list[AIMessage] = field(default_factory=list)
     """This holds the reply of each model call that has ended since the turn began."""
+    unpaid: list[Unpaid] = field(default_factory=list)
+    """These replies came before a turn that was then refused."""
     error: GuardError | None = None
     """The error is kept to be raised again, as retry middleware turns any exception into prose."""
     work: Work = field(default_factory=Work)
@@ -65,6 +68,7 @@ class Invocation:
     async def admit(self, messages: Sequence[BaseMessage], earlier: Sequence[Unpaid]) -> Admission:
         """Admit a model call, and charge the `earlier` replies, which had no turn to be charged to."""
         self.follow(messages)
+        self.unpaid += earlier
         scope, last = self._scope(), self.last_turn(messages)
         if last and not last.turn:  # no later call makes up for a charge made without a turn
             self.raise_guard_error()
@@ -75,14 +79,12 @@ class Invocation:
             else:
                 self.admission = await self.driver.before_model(scope, last, self._history(messages, last))
         except GuardError as error:
-            run_id = last.run_id if last else getattr(error, "run_id", scope.run_id)
-            if isinstance(error, STOPS) and run_id:  # they were spent all the same
-                await self._charge(last or Admission(run_id, scope.new_lane()), earlier)
             self.error = error
             raise
         self.is_awaiting_reply = True
         self.seen.clear()
         self.calls.clear()
+        earlier, self.unpaid = self.unpaid, []
         await self.charge(*earlier)
         self.raise_guard_error()
         return self.admission
@@ -111,17 +113,22 @@ class Invocation:
         if last and is_answered:
             await self.driver.finish(last, answer(messages))
 
+    async def leave(self, messages: Sequence[BaseMessage], is_waiting: bool) -> None:
+        """Charge what no turn has paid for, as the graph ends, and pause if that is at a breakpoint."""
+        last, unpaid, self.unpaid = self.last_turn(messages), self.unpaid, []
+        await self.driver.charge_unadmitted(self._scope(), last, *map(Unpaid.charge, unpaid))
+        if last and is_waiting:
+            with suppress(RunNotFound, RunStopped):  # the next hook tells a stop from a new question
+                await self.driver.pause(last)
+
     async def charge(self, *replies: Unpaid) -> None:
         """Charge the replies, and keep any error for the next hook.
 
         Raised inside a model call, the error would get that call retried.
         """
         assert self.admission, "a charge before any turn was admitted"
-        await self._charge(self.admission, replies)
-
-    async def _charge(self, admission: Admission, replies: Sequence[Unpaid]) -> None:
         try:
-            await self.driver.charge(admission, *map(Unpaid.charge, replies))
+            await self.driver.charge(self.admission, *map(Unpaid.charge, replies))
         except GuardError as error:
             self.error = error
 

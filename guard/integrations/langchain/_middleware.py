@@ -12,6 +12,7 @@ from langgraph.types import TracePolicy, omit_payload
 from guard import AsyncGuard, Guard, LaneStopped, Policy
 from guard.integrations._core import Admission, TurnDriver, inside_tool, stuck_sub_agent
 from guard.integrations.langchain._callbacks import guard_callbacks
+from guard.integrations.langchain._graphs import follow_graphs
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._messages import add_stamp, tail
 from guard.integrations.langchain._model_calls import Unpaid, is_among
@@ -19,6 +20,7 @@ from guard.integrations.langchain._spans import spans
 from guard.integrations.langchain._tool_calls import ToolCall
 
 register_configure_hook(guard_callbacks, inheritable=True)  # they hear every LangChain call
+follow_graphs()
 
 
 class GuardMiddleware(AgentMiddleware[Any, Any, Any]):

@@ -1,9 +1,10 @@
 """Keeps the tree of LangChain's running graphs, nodes and tools, to tell which agent a call belongs to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 from weakref import WeakValueDictionary
 
@@ -12,6 +13,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 from guard.integrations._core import TurnDriver
 from guard.integrations.langchain._invocation import Invocation
 from guard.integrations.langchain._model_calls import ModelCall, Unpaid
+
+type Task = tuple[TurnDriver, Callable[..., Coroutine[Any, Any, None]], *tuple[Any, ...]]
+"""This is a call to be made of a guard: the driver, the function and its arguments."""
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -44,6 +48,17 @@ class Span:
         found = (span.invocation for span in self.outwards())
         return next((each for each in found if each and each.admission), None)
 
+    def guard_with(self, driver: TurnDriver) -> Invocation:
+        """Return this graph's invocation, which the first call makes."""
+        if not self.invocation:
+            outer = self.payer()
+            self.invocation = Invocation(driver, outer.admission if outer else None, self.added)
+        return self.invocation
+
+    def take_replies(self) -> list[Unpaid]:
+        replies, self.replies = self.replies, []
+        return replies
+
 
 _tool_node: ContextVar[Span | None] = ContextVar("turnguard_tool_node", default=None)
 
@@ -74,19 +89,11 @@ class SpanTree:
 
     def invocation(self, driver: TurnDriver) -> Invocation:
         """Return the invocation of the graph whose node is running."""
-        graph = self._up_to_graph()[-1]
-        if not graph.invocation:
-            outer = graph.payer()
-            graph.invocation = Invocation(driver, outer.admission if outer else None, graph.added)
-        return graph.invocation
+        return self._up_to_graph()[-1].guard_with(driver)
 
     def take_replies(self) -> list[Unpaid]:
         """Remove and return the replies that this graph had before its first turn."""
-        taken = []
-        for span in self._up_to_graph():
-            replies, span.replies = span.replies, []
-            taken += replies
-        return taken
+        return [reply for span in self._up_to_graph() for reply in span.take_replies()]
 
     @contextmanager
     def running_tool(self) -> Iterator[None]:

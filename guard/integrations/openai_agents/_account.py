@@ -55,6 +55,8 @@ class Account:
             self.unpaid += due  # their keys make it safe to send them again
             raise
         except GuardError as error:
+            if not self.payer:  # the run's start was refused
+                await self.driver.call_async(self.driver.charge_unadmitted, self.scope, None, *due)
             # An agent that a tool has left running in the background may outlast a completed run.
             if not (isinstance(error, RunStopped) and error.verdict.outcome == Outcome.COMPLETED):
                 self.error = error

@@ -1,5 +1,6 @@
 """Defines the capability, which gives each invocation its own hooks. Those of a turn are in `_turns.py`."""
 
+from contextlib import suppress
 from typing import Any
 
 from pydantic_ai import (
@@ -8,7 +9,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
 
-from guard import AsyncGuard, Guard, Policy, RunStopped
+from guard import AsyncGuard, Guard, GuardError, Policy, RunStopped
 from guard.integrations._core import (
     TurnDriver,
     current_scope,
@@ -44,17 +45,26 @@ class GuardCapability(AbstractCapability[Any]):
         scope = current_scope()
         note = inherited_note(ctx.messages, scope)
         invocation = Invocation(self._driver, scope, self._driver.restore(bookmark(note)) if note else None)
-        return CombinedCapability([_Spending(invocation), Turns(invocation, note, Inbox(ctx.run_id))])
+        return CombinedCapability([_Outermost(invocation), Turns(invocation, note, Inbox(ctx.run_id))])
 
 
-class _Spending(AbstractCapability[Any]):
-    """Runs outermost, to charge what any other capability adds to `ctx.usage`."""
+class _Outermost(AbstractCapability[Any]):
+    """Runs outermost, to charge what other capabilities add to `ctx.usage`, and to pause before they wait."""
 
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")
+
+    async def handle_deferred_tool_calls(self, ctx: RunContext[Any], **_: Any) -> None:
+        """Stop the run's clock, as a handler may wait for a person. An error is raised after the step."""
+        if (invocation := self._invocation).admission:
+            with suppress(GuardError):
+                await invocation.ask(invocation.driver.pause, invocation.admission)
+
+    def _handles_deferred_tool_calls(self, ctx: RunContext[Any]) -> bool:
+        return False  # or `run_stream` would expect that hook to answer them
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
         invocation = self._invocation
@@ -68,7 +78,7 @@ class _Spending(AbstractCapability[Any]):
                 await invocation.abandon_job()
                 raise
             finally:
-                await invocation.charge()
+                await invocation.charge_the_rest()
             # Another capability may spend after the answer has been judged.
             if not (invocation.has_answered and isinstance(invocation.error, RunStopped)):
                 invocation.raise_if_refused()

@@ -56,6 +56,14 @@ class Invocation:
             with CancelScope(shield=True), suppress(GuardError):
                 await self.ask(self.driver.charge, self.admission, *charges)
 
+    async def charge_the_rest(self) -> None:
+        """Charge what is left as the invocation ends, which may be before its first turn."""
+        if self.admission:
+            await self.charge()
+        elif charges := [*map(Charge, self.additions.take())]:
+            with CancelScope(shield=True):
+                await self.ask(self.driver.charge_unadmitted, self.scope, None, *charges)
+
     @asynccontextmanager
     async def admitted(self, call: ModelCall) -> AsyncGenerator[None]:
         """Let a call through if the run allows it, and charge it however it ends."""

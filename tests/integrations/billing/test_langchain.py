@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 import openai
@@ -15,7 +16,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from guard import Policy
+from guard import BudgetSpent, Policy, SharedBudget
 from guard.integrations import guarded
 from guard.integrations.langchain import GuardMiddleware
 from tests.integrations.billing.on_langchain import THREAD, chat_model
@@ -262,6 +263,74 @@ def test_a_summary_before_a_turn_that_is_refused_is_charged(agent, model, guard,
     with guarded("ticket"):
         stopped(agent(model, before=[summarize]).invoke, question("lead"))
     assert (counted(guard), len(provider.requests)) == (provider.bill, 1)
+
+
+TENANTS = Policy(shared=[SharedBudget("tenant", "total", max_runs=1, name="plan")])
+INVOKES = {"invoke": Pregel.invoke, "ainvoke": lambda *given: asyncio.run(Pregel.ainvoke(*given))}
+
+
+@pytest.mark.parametrize("how", INVOKES)
+@pytest.mark.parametrize("run_id", [None, "ticket"])
+def test_a_summary_before_a_start_that_is_refused_is_charged(agent, model, guard, provider, run_id, how):
+    @before_model
+    def summarize(state, runtime):
+        list(model.stream("summary"))
+
+    guard.start("earlier", TENANTS, {"tenant": "acme"})
+    with guarded(run_id, labels={"tenant": "acme"}), pytest.raises(BudgetSpent):
+        INVOKES[how](agent(model, before=[summarize], policy=TENANTS), question("lead"))
+    assert (guard.budget("plan", "acme").status().cost, len(provider.requests)) == (provider.bill[1], 1)
+    [run] = [run for run in guard.runs() if run.id != "earlier"]
+    assert (run.id != run_id, run.verdict.outcome, run.estimated_tokens) == (True, "failed", 0)
+
+
+@pytest.mark.parametrize("how", INVOKES)
+@pytest.mark.parametrize("run_id", [None, "ticket"])
+@pytest.mark.parametrize("ending", [lambda: 1 / 0, lambda: interrupt("Sure?")], ids=["fails", "waits"])
+def test_a_check_is_charged_though_no_hook_of_the_guard_follows(
+    agent, model, guard, provider, ending, run_id, how
+):
+    @before_agent
+    def screen(state, runtime):
+        model.invoke("screen")
+        ending()
+
+    with guarded(run_id), suppress(ZeroDivisionError):
+        INVOKES[how](agent(model, before=[screen], checkpointer=InMemorySaver()), question("lead"), THREAD)
+    assert (counted(guard), len(provider.requests)) == (provider.bill, 1)
+    assert (only(guard).verdict is None) == bool(run_id)  # a named run may be resumed
+
+
+@pytest.mark.parametrize("how", INVOKES)
+@pytest.mark.parametrize(
+    "breakpoint",
+    [{"interrupt_before": ["tools"]}, {"interrupt_after": ["model"]}, {"interrupt_after": ["tools"]}],
+    ids=str,
+)
+def test_a_breakpoint_pauses(agent, model, guard, provider, breakpoint, how):
+    provider.play = playing(lead=[reads("a"), reads("b")])
+    lead = agent(model, policy=Policy(max_attempts=1), checkpointer=InMemorySaver(), **breakpoint)
+    INVOKES[how](lead, question("lead"), THREAD)
+    while lead.get_state(THREAD).next:
+        assert only(guard).paused
+        INVOKES[how](lead, None, THREAD)
+    run = only(guard)
+    assert (counted(guard), str(run.verdict), run.turns) == (provider.bill, "completed", 3)
+
+
+def test_a_breakpoint_after_the_answer_is_no_stop(agent, model, guard):
+    lead = agent(model, checkpointer=InMemorySaver(), interrupt_after="*")
+    lead.invoke(question("lead"), THREAD)
+    assert lead.invoke(None, THREAD)["messages"][-1].text == "Done."
+    assert str(only(guard).verdict) == "completed"
+
+
+def test_a_breakpoint_before_a_new_questions_first_turn_is_no_stop(agent, model, guard):
+    lead = agent(model, checkpointer=InMemorySaver(), interrupt_before=["model"])
+    for _ in range(2):
+        lead.invoke(question("lead"), THREAD)
+        lead.invoke(None, THREAD)
+    assert [str(run.verdict) for run in guard.runs()] == ["completed"] * 2
 
 
 def test_a_sub_agent_that_waited_for_a_person_goes_on_in_its_lane(agent, model, guard, provider):

@@ -8,7 +8,7 @@ import agents
 import openai
 import pytest
 
-from guard import AsyncGuard, LaneStopped, Policy, RunStopped, is_reminder
+from guard import AsyncGuard, BudgetSpent, LaneStopped, Policy, RunStopped, SharedBudget, is_reminder
 from guard.integrations import guarded
 from guard.integrations._core import NOT_RUN
 from guard.integrations.openai_agents import GuardedRunner
@@ -436,3 +436,15 @@ def test_a_stopped_lane_keeps_its_work(agent, run, provider):
     with guarded("shared", lane="side"), pytest.raises(LaneStopped) as raised:
         run(agent(), policy=Policy(on_lane_stuck="stop_lane"))
     assert len(results(raised.value.messages)) == len(provider.requests)
+
+
+def test_what_a_hook_adds_before_a_start_that_is_refused_is_charged(agent, run, guard):
+    class Screen(agents.RunHooks):
+        async def on_agent_start(self, context, agent):
+            context.usage.add(agents.Usage(requests=1, input_tokens=70, total_tokens=70))
+
+    policy = Policy(shared=[SharedBudget("tenant", "total", max_runs=1, name="plan")])
+    guard.start("earlier", policy, {"tenant": "acme"})
+    with guarded(labels={"tenant": "acme"}), pytest.raises(BudgetSpent):
+        run(agent(), policy=policy, hooks=Screen())
+    assert guard.budget("plan", "acme").status().tokens == 70

@@ -22,7 +22,8 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from guard import Policy, RunStopped, admin
+from guard import BudgetSpent, Policy, RunStopped, SharedBudget, admin
+from guard.integrations import guarded
 from guard.integrations.pydantic_ai import GuardCapability
 from tests.integrations.billing.on_pydantic_ai import drain, model_at
 from tests.integrations.billing.script import asks, playing
@@ -342,3 +343,19 @@ def test_usage_looks_as_it_does_without_the_guard(ask):
     assert result.usage == RunUsage(requests=1) + usage
     assert repr(result.response.usage) == repr(usage)
     assert b"guard.integrations" not in pickle.dumps((result.usage, result.all_messages()))
+
+
+@pytest.mark.parametrize("is_refused", [False, True], ids=["fails", "refused"])
+def test_a_check_is_charged_though_no_turn_follows(ask, guard, provider, is_refused):
+    class Screen(AbstractCapability):
+        async def before_run(self, ctx):
+            await Agent(model_at(provider.url, "chat")).run("screen", usage=ctx.usage)
+            if not is_refused:
+                raise PermissionError
+
+    policy = Policy(shared=[SharedBudget("tenant", "total", max_runs=1, name="plan")])
+    if is_refused:
+        guard.start("earlier", policy, {"tenant": "acme"})
+    with guarded(labels={"tenant": "acme"}), pytest.raises(BudgetSpent if is_refused else PermissionError):
+        ask("chat", Screen(), policy=policy)
+    assert (guard.budget("plan", "acme").status().cost, len(provider.requests)) == (provider.bill[1], 1)

@@ -467,7 +467,7 @@ def test_a_resume_reads_no_snapshot(guard, server):
     with server.client() as client:
         client.config_resetstat()
         agent().invoke(saved, interrupt_after=["tools"])
-        assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 2  # `next` and `charge`
+        assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 3  # `next`, `charge` and `pause`
 
 
 def test_middleware_that_drops_the_last_reply_does_not_escape_the_run(ask, guard):

@@ -209,6 +209,25 @@ def test_a_tool_approved_within_the_invocation_does_not_outlive_a_stop(agent, gu
     assert (str(stopped(ask, worker)), deployed) == ("cancelled", [])
 
 
+def test_a_wait_for_approval_within_the_invocation_pauses(agent, guard):
+    paused = []
+
+    def deploy(ctx: RunContext, path):
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+
+    def approve(ctx, requests):
+        paused.append(only(guard).paused)
+        return requests.build_results(approve_all=True)
+
+    def model(seen):
+        paused.append(only(guard).paused)
+        return once(seen)
+
+    ask(agent(model, HandleDeferredToolCalls(approve), tool=deploy))
+    assert (paused, str(only(guard).verdict)) == ([False, True, False], "completed")
+
+
 def costly(seen):
     return Reply(usage=(1000, 0, 0))
 
