@@ -53,8 +53,11 @@ def _last_task(loop: Any, graph: Span) -> Task | None:
     """Return the task of charging what no turn has paid for, and of pausing at a breakpoint."""
     assert graph.invocation
     invocation, is_waiting = graph.invocation, loop.status in _BREAKPOINTS
+    channel = loop.channels["messages"]
+    messages = channel.get() if channel.is_available() else ()
+    if not invocation.work.messages:  # no hook has run, but a stop may be passing through
+        invocation.follow(messages)
     invocation.unpaid += graph.take_replies()
-    if not (invocation.unpaid or is_waiting):
-        return None
-    history = loop.channels["messages"]
-    return invocation.driver, invocation.leave, history.get() if history.is_available() else (), is_waiting
+    if invocation.unpaid or is_waiting:
+        return invocation.driver, invocation.leave, messages, is_waiting
+    return None

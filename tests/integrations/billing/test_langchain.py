@@ -16,7 +16,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from guard import BudgetSpent, Policy, SharedBudget
+from guard import BudgetSpent, Policy, RunStopped, SharedBudget
 from guard.integrations import guarded
 from guard.integrations.langchain import GuardMiddleware
 from tests.integrations.billing.on_langchain import THREAD, chat_model
@@ -356,6 +356,16 @@ def test_a_sub_agent_that_middleware_invokes_joins_the_run(agent, model, guard, 
     with guarded("ticket"):
         agent(model, before=[review]).invoke(question("lead"))
     assert (counted(guard), str(only(guard).verdict), only(guard).turns) == (provider.bill, "completed", 3)
+
+
+def test_a_stop_that_passes_through_before_the_first_turn_has_the_agents_messages(agent, model):
+    @before_agent
+    def screen(state, runtime):
+        agent(model, policy=Policy(max_tokens=1)).invoke(question("screen"))
+
+    with pytest.raises(RunStopped) as stop:
+        agent(model, before=[screen]).invoke(question("lead"))
+    assert [message.text for message in stop.value.messages] == ["lead"]
 
 
 def task(kind):
