@@ -28,6 +28,10 @@ class Admission:
     must_take_over: bool = False
     """Redis has yet to hear that another agent has taken over the lane."""
 
+    def with_turn(self, turn: Any) -> Admission:
+        """Return the admission of a later turn in this lane, which this invocation has begun."""
+        return Admission(self.run_id, self.lane, turn, must_take_over=self.must_take_over)
+
     @property
     def bookmark(self) -> Bookmark:
         return Bookmark(self.run_id, self.lane, self.turn and self.turn.token)

@@ -25,11 +25,11 @@ class TurnSteps:
         """Admit a turn in a lane that has none to end."""
         if is_steered:
             await self.steer(admission)
-        return replace(admission, turn=await self._begin(admission), is_restored=False)
+        return admission.with_turn(await self._begin(admission))
 
     async def admit_next(self, last: Admission, history: HistoryTail) -> Admission:
         """End the `last` turn with what followed its reply, and admit the next."""
-        return replace(last, turn=await self._following_turn(last, history), is_restored=False)
+        return last.with_turn(await self._following_turn(last, history))
 
     async def admit_retry(self, admission: Admission) -> Admission:
         """Admit another attempt at a model call that failed."""

@@ -106,7 +106,7 @@ def _own_bill(usage: object) -> Bill:
 def _providers_bill(metadata: object) -> Bill:
     """Read the provider's own usage, which a reply keeps unless it was streamed."""
     raw = {"usage": field(metadata, "token_usage") or field(metadata, "usage")}
-    for format in (openai_chat, openai_responses, anthropic):
+    for format in (openai_chat, openai_responses, anthropic) if raw["usage"] else ():
         if format.is_reply(raw):
             found: Bill = format.bill(raw)
             return found

@@ -13,4 +13,6 @@ def bill(reply: object) -> Bill:
     """Prefer the provider's own usage, which `preserve_raw_usage` keeps. The SDK's is zero for none."""
     raw = {"usage": field(reply, "raw_usage"), "output": field(reply, "output")}
     own = openai_responses.bill(reply)
+    if not raw["usage"]:
+        return fuller(own, Bill())
     return fuller(own, (openai_chat if openai_chat.is_reply(raw) else openai_responses).bill(raw))

@@ -80,8 +80,13 @@ def bill(reply: object) -> Bill:
 
 def tool_units(output: Iterable[object]) -> Units:
     """Count the calls of tools that the provider runs and bills, which `usage` does not show."""
-    kinds = (text(item, "type") for item in output if text(item, "action", "type") not in _FREE_ACTIONS)
-    return tuple(Counter(_BILLED_CALLS[kind] for kind in kinds if kind in _BILLED_CALLS).items())
+    billed = [
+        unit
+        for item in output
+        if (unit := _BILLED_CALLS.get(text(item, "type")))
+        and text(item, "action", "type") not in _FREE_ACTIONS
+    ]
+    return tuple(Counter(billed).items()) if billed else ()
 
 
 def is_message(item: object) -> bool:

@@ -2,13 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
-from threading import Thread
+from threading import Thread, get_ident
 from typing import Any
 
 from guard import AsyncGuard, Guard
 from guard._completion import complete
+
+_blocking_thread: ContextVar[int | None] = ContextVar("turnguard_blocking_thread", default=None)
 
 
 class GuardCaller:
@@ -26,10 +30,19 @@ class GuardCaller:
         return complete(call(*arguments))
 
     async def call_async[T](self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
-        """Make the call without blocking the event loop."""
+        """Make the call without blocking the event loop, unless that serves only a blocking caller."""
         if isinstance(self._guard, AsyncGuard):
             return await call(*arguments)
+        if _blocking_thread.get() == get_ident():
+            return complete(call(*arguments))
         return await asyncio.to_thread(self.call_blocking, call, *arguments)
+
+
+@contextmanager
+def blocking_caller() -> Iterator[None]:
+    """Let a blocking guard hold up this thread's event loop, which costs less than a change of thread."""
+    with _blocking_thread.set(get_ident()):
+        yield
 
 
 @cache

@@ -12,6 +12,7 @@ from agents.tool_context import ToolContext
 
 from guard import AsyncGuard, Guard, Policy
 from guard.integrations._core import TurnDriver, current_scope
+from guard.integrations._core.calling import blocking_caller
 from guard.integrations.openai_agents import _patches
 from guard.integrations.openai_agents._account import current_account
 from guard.integrations.openai_agents._invocation import Invocation, without_guard
@@ -30,6 +31,7 @@ class GuardedRunner:
         invocation = self._invocation(starting_agent, input, options)
         return await _run(invocation, partial(Runner.run, starting_agent, input))
 
+    @blocking_caller()
     def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         invocation = self._invocation(starting_agent, input, options)
         _open_blocking(invocation)

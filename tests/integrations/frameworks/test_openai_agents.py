@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import threading
 from contextlib import suppress
 
 import agents
@@ -452,3 +453,12 @@ def test_the_last_reply_of_an_agent_whose_failure_ends_its_caller_is_charged(gua
             streamed(runner, worker, "Go.") if how == "stream" else getattr(runner, how)(worker, "Go.")
         )
     assert summary(guard) == (None, 3, 330)
+
+
+def test_a_blocking_guard_holds_up_only_the_event_loop_of_run_sync(server):
+    threads = []
+    with Guard.from_url(server.url, on_charge=lambda _: threads.append(threading.current_thread())) as guard:
+        runner, agent = GuardedRunner(guard), agents.Agent("main", model=Model(playing()))
+        runner.run_sync(agent, "Go.")
+        asyncio.run(runner.run(agent, "Go."))
+    assert [each is threading.current_thread() for each in threads] == [True, False]
