@@ -81,10 +81,9 @@ def bill(reply: object) -> Bill:
 def tool_units(output: Iterable[object]) -> Units:
     """Count the calls of tools that the provider runs and bills, which `usage` does not show."""
     billed = [
-        unit
+        _BILLED_CALLS[kind]
         for item in output
-        if (unit := _BILLED_CALLS.get(text(item, "type")))
-        and text(item, "action", "type") not in _FREE_ACTIONS
+        if (kind := text(item, "type")) in _BILLED_CALLS and text(item, "action", "type") not in _FREE_ACTIONS
     ]
     return tuple(Counter(billed).items()) if billed else ()
 

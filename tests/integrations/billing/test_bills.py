@@ -133,43 +133,43 @@ def test_a_tier_that_was_not_asked_for_has_its_own_price(agent, guard, provider)
 
 
 @pytest.fixture
-def times_out(monkeypatch):
-    """Return a model whose first requests get no reply until the SDK has given up on them."""
+def time_out(monkeypatch, provider):
+    """Return a function that has the first so many requests wait for a reply until the SDK gives up."""
     is_over = Event()
 
-    def times_out(times):
-        requests = count()
+    def time_out(times):
+        sent, received = count(), count()
+
+        def hurried(client, send, request, **options):
+            if next(sent) < times:
+                request.extensions["timeout"] = {"read": 0.2}
+            return send(client, request, **options)
 
         def play(request):
-            if next(requests) < times:
+            if next(received) < times:
                 is_over.wait(30)
             return Reply()
 
-        return play
+        provider.play = play
+        for kind in httpx2.Client, httpx2.AsyncClient:
+            monkeypatch.setattr(kind, "send", partialmethod(hurried, kind.send))
 
-    for kind in httpx2.Client, httpx2.AsyncClient:
-        monkeypatch.setattr(kind, "send", partialmethod(_hurried, kind.send))
-    yield times_out
+    yield time_out
     is_over.set()
-
-
-def _hurried(client, send, request, **options):
-    request.extensions["timeout"]["read"] = 1
-    return send(client, request, **options)
 
 
 @on_every_api
 @streamed_or_not
-def test_a_request_that_timed_out_and_was_sent_again_is_charged_twice(agent, guard, provider, times_out):
-    provider.play = times_out(1)
+def test_a_request_that_timed_out_and_was_sent_again_is_charged_twice(agent, guard, provider, time_out):
+    time_out(1)
     agent().run("lead")
     assert counted(guard) == (2 * provider.tokens, float(2 * provider.cost))
     assert (only(guard).estimated_tokens, only(guard).provider_retries) == (provider.tokens, 1)
 
 
 @on_chat
-def test_each_request_of_a_call_that_times_out_to_the_end_is_estimated(agent, guard, provider, times_out):
-    provider.play = times_out(3)
+def test_each_request_of_a_call_that_times_out_to_the_end_is_estimated(agent, guard, provider, time_out):
+    time_out(3)
     with pytest.raises(Exception, match=r"(?i)timed out"):
         agent().run("word " * 2000)
     assert only(guard).estimated_tokens == only(guard).tokens == pytest.approx(3 * 2500, rel=0.1)

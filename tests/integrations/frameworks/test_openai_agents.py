@@ -459,6 +459,7 @@ def test_a_blocking_guard_holds_up_only_the_event_loop_of_run_sync(server):
     threads = []
     with Guard.from_url(server.url, on_charge=lambda _: threads.append(threading.current_thread())) as guard:
         runner, agent = GuardedRunner(guard), agents.Agent("main", model=Model(playing()))
-        runner.run_sync(agent, "Go.")
-        asyncio.run(runner.run(agent, "Go."))
+        with asyncio.Runner() as loop:
+            runner.run_sync(agent, "Go.")
+            loop.run(runner.run(agent, "Go."))
     assert [each is threading.current_thread() for each in threads] == [True, False]
