@@ -19,6 +19,7 @@ from guard.providers.message import (
     error_if,
     flattened,
     listed,
+    media_of,
     named,
     prose,
     role_of,
@@ -105,7 +106,7 @@ def _own_bill(usage: object) -> Bill:
 def _providers_bill(metadata: object) -> Bill:
     """Read the provider's own usage, which a reply keeps unless it was streamed."""
     raw = {"usage": field(metadata, "token_usage") or field(metadata, "usage")}
-    for format in (openai_chat, openai_responses, anthropic):
+    for format in (openai_chat, openai_responses, anthropic) if raw["usage"] else ():
         if format.is_reply(raw):
             found: Bill = format.bill(raw)
             return found
@@ -157,7 +158,7 @@ def read_message(message: object) -> Message:
         )
         return Message(role, results=[result])
     if role != "model":
-        return Message(role, prose(content))
+        return Message(role, prose(content), media=media_of(result_content(content)))
     metadata = field(body, "response_metadata")
     calls, results = _tool_work(body)
     stop = stop_of(_once(next(filter(None, (text(metadata, key) for key in _STOP_KEYS)), "")))

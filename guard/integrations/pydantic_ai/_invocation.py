@@ -56,6 +56,14 @@ class Invocation:
             with CancelScope(shield=True), suppress(GuardError):
                 await self.ask(self.driver.charge, self.admission, *charges)
 
+    async def charge_the_rest(self) -> None:
+        """Charge what is left as the invocation ends, which may be before its first turn."""
+        if self.admission:
+            await self.charge()
+        elif charges := [*map(Charge, self.additions.take())]:
+            with CancelScope(shield=True):
+                await self.ask(self.driver.charge_unadmitted, self.scope, None, *charges)
+
     @asynccontextmanager
     async def admitted(self, call: ModelCall) -> AsyncGenerator[None]:
         """Let a call through if the run allows it, and charge it however it ends."""
@@ -70,7 +78,7 @@ class Invocation:
         try:
             yield
         finally:
-            await self._settle(call, call.wire.retries + is_retry)
+            await self._settle(call, is_retry)
 
     async def abandon_job(self) -> None:
         """Charge an estimate for a background job whose usage will never be heard."""
@@ -78,10 +86,10 @@ class Invocation:
             self._job = job.response = None
             await self.charge(*map(Charge, job.take_usages()))
 
-    async def _settle(self, call: ModelCall, retries: int) -> None:
+    async def _settle(self, call: ModelCall, is_retry: bool) -> None:
         if not call.is_refused:
             self._job = call if is_background_job(call.response, call.model) else None
-        charges = [] if self._job else [*map(Charge, call.take_usages())]
-        if retries:
-            charges.append(Charge(Usage(), retries=retries))
-        await self.charge(*charges)
+        if not self._job:
+            await self.charge(*call.take_charges(is_retry))
+        elif retries := call.wire.retries + is_retry:  # asking after a job spends no tokens
+            await self.charge(Charge(Usage(), retries=retries))

@@ -8,7 +8,7 @@ import agents
 import openai
 import pytest
 
-from guard import AsyncGuard, LaneStopped, Policy, RunStopped, is_reminder
+from guard import AsyncGuard, BudgetSpent, LaneStopped, Policy, RunStopped, SharedBudget, is_reminder
 from guard.integrations import guarded
 from guard.integrations._core import NOT_RUN
 from guard.integrations.openai_agents import GuardedRunner
@@ -69,9 +69,10 @@ def counted(guard):
 
 @on_both_apis
 @streamed_or_not
-def test_a_tier_has_its_own_price(agent, run, guard, provider):
-    reply = Reply(plain=1000, cached=0, output=100, fields={"service_tier": "priority"})
-    reply.billed, provider.play = (1100, "0.00595"), lambda request: reply
+@pytest.mark.parametrize(("served", "cost"), [("priority", "0.00595"), ("default", "0.0035")])
+def test_the_price_is_that_of_the_tier_that_served(agent, run, guard, provider, served, cost):
+    reply = Reply(plain=1000, cached=0, output=100, fields={"service_tier": served})
+    reply.billed, provider.play = (1100, cost), lambda request: reply
     run(agent(model_settings=agents.ModelSettings(extra_args={"service_tier": "priority"})))
     assert counted(guard) == provider.bill
 
@@ -435,3 +436,15 @@ def test_a_stopped_lane_keeps_its_work(agent, run, provider):
     with guarded("shared", lane="side"), pytest.raises(LaneStopped) as raised:
         run(agent(), policy=Policy(on_lane_stuck="stop_lane"))
     assert len(results(raised.value.messages)) == len(provider.requests)
+
+
+def test_what_a_hook_adds_before_a_start_that_is_refused_is_charged(agent, run, guard):
+    class Screen(agents.RunHooks):
+        async def on_agent_start(self, context, agent):
+            context.usage.add(agents.Usage(requests=1, input_tokens=70, total_tokens=70))
+
+    policy = Policy(shared=[SharedBudget("tenant", "total", max_runs=1, name="plan")])
+    guard.start("earlier", policy, {"tenant": "acme"})
+    with guarded(labels={"tenant": "acme"}), pytest.raises(BudgetSpent):
+        run(agent(), policy=policy, hooks=Screen())
+    assert guard.budget("plan", "acme").status().tokens == 70
