@@ -12,11 +12,12 @@ from xxhash import xxh3_64_hexdigest
 
 from guard._evidence import gists
 from guard._evidence.canonical import NO_OMISSIONS, Omissions, json_or_text
-from guard._evidence.fingerprint import Packed, fingerprint, packed
+from guard._evidence.fingerprint import Content, fingerprint, packed
 from guard._models.policy import ToolRule, tool_rules
 from guard._models.results import ToolResult
 
 _NAME_CHARACTERS = 64
+_UNSAFE = re.compile(r"[^A-Za-z0-9_.:/-]")
 _ECHO_BYTES = 200
 _TELLING_BYTES = 64
 
@@ -52,18 +53,20 @@ class Rules:
     def _digest(self, result: ToolResult) -> dict[str, object]:
         tool = self._tool(result.tool)
         given = json_or_text(result.arguments) if isinstance(result.arguments, str) else result.arguments
-        arguments, code = packed(given, tool.argument_omissions), result.code
+        digest, arguments = packed(given, tool.argument_omissions)
+        call, code = _combine(tool.digest + digest), result.code
         if code is None:
-            fields = _success(tool, arguments, result)
+            fields = _success(tool, call, arguments, result)
         else:
-            fields = _failure(tool, arguments, result, code, self._error_scopes.get(code))
+            fields = _failure(tool, call, arguments, result, code, self._error_scopes.get(code))
         if result.seconds:
             fields["seconds"] = result.seconds
         if result.progress is not None:
             fields["progress"] = result.progress
         if self._preview:
             fields["preview"] = gists.preview(arguments, self._preview)
-        return fields | tool.fields
+        fields |= tool.fields
+        return fields
 
     def _profile(self, name: str) -> _ToolProfile:
         matches = (rule for glob, rule in self._tools.items() if fnmatchcase(name, glob))
@@ -83,34 +86,33 @@ class Rules:
         )
 
 
-def _success(tool: _ToolProfile, arguments: Packed, result: ToolResult) -> dict[str, object]:
-    call, value = _combine(tool.digest + arguments.digest), packed(result.result, tool.result_omissions)
-    output, gist = value.digest, gists.gist(value)
+def _success(tool: _ToolProfile, call: str, arguments: Content, result: ToolResult) -> dict[str, object]:
+    output, content = packed(result.result, tool.result_omissions)
+    quiet, size = gists.gist(output, content)
     fields: dict[str, object] = {
         "call": call,
         "evidence": _combine(call + output),
-        "output": _combine(tool.digest + gist.digest),
+        "output": _combine(tool.digest + quiet),
     }
-    if gist.digest != output:
-        fields["gist"] = _combine(call + gist.digest)
-    if gist.size >= _ECHO_BYTES and gist.size > gists.size(arguments.content):
+    if quiet != output:
+        fields["gist"] = _combine(call + quiet)
+    if size >= _ECHO_BYTES and size > gists.size(arguments):
         fields["may_echo"] = True
     return fields
 
 
 def _failure(
-    tool: _ToolProfile, arguments: Packed, result: ToolResult, code: str, scope: str | None
+    tool: _ToolProfile, call: str, arguments: Content, result: ToolResult, code: str, scope: str | None
 ) -> dict[str, object]:
-    call, code_digest = _combine(tool.digest + arguments.digest), fingerprint(code)
+    code_digest = fingerprint(code)
     parts = [result.result, result.error] if isinstance(result.error, BaseException) else [result.result]
     output, quiet, size = "", "", 0
     for part in parts:
-        value = packed(part, tool.result_omissions)
-        output += value.digest
+        digest, content = packed(part, tool.result_omissions)
         if isinstance(part, BaseException):
-            value = _message(part, value, tool.result_omissions)
-        gist = gists.gist(value)
-        quiet, size = quiet + gist.digest, size + gist.size
+            content = _message(part, tool.result_omissions) or content
+        gist, gist_size = gists.gist(digest, content)
+        output, quiet, size = output + digest, quiet + gist, size + gist_size
 
     narrowed_by = {"call": call + output, "result": output, None: ""}[scope]
     fields: dict[str, object] = {
@@ -129,12 +131,13 @@ def _failure(
     return fields
 
 
-def _message(error: BaseException, hashed: Packed, omissions: Omissions) -> Packed:
-    """Give an exception its text as content, so that noise can be found in it."""
+def _message(error: BaseException, omissions: Omissions) -> Content:
+    """Return an exception's text, in which noise can be found, or nothing if it has none to give."""
     try:
-        return hashed._replace(content=packed(f"{type(error).__qualname__}: {error}", omissions).content)
+        _, content = packed(f"{type(error).__qualname__}: {error}", omissions)
     except Exception:  # users' exceptions can raise anything
-        return hashed
+        return ""
+    return content
 
 
 NO_RULES = Rules({}, {})
@@ -163,4 +166,4 @@ def _combine(digests: str) -> str:
 
 def _safe_name(name: str) -> str:
     """Make a tool name or an error code safe for a prompt, since a model may have made it up."""
-    return re.sub(r"[^A-Za-z0-9_.:/-]", "_", name[:_NAME_CHARACTERS]) or "_"
+    return _UNSAFE.sub("_", name[:_NAME_CHARACTERS]) or "_"

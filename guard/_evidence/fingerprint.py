@@ -5,7 +5,7 @@ A very large value has a different digest on each route, so the choice of route 
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
@@ -19,45 +19,58 @@ from guard._evidence.canonical import (
     json_or_text,
 )
 from guard._evidence.contents import extended_scalar_reader
-from guard._evidence.packing import HARMLESS_BYTES, MAX_HEIGHT, Converter, Route, pack, pack_into, survey
+from guard._evidence.packing import (
+    HARMLESS_BYTES,
+    MAX_HEIGHT,
+    Converter,
+    Route,
+    is_flat,
+    pack,
+    pack_into,
+    survey,
+)
 
 _ATOMS = frozenset({int, float, bool, type(None)})
 
-
-class Packed(NamedTuple):
-    """Hold a value's fingerprint, and what that is the hash of."""
-
-    digest: str
-    content: str | bytes
-    """Text as it is, and any other value as MessagePack. It is empty if that would take too much memory."""
+type Content = str | bytes
+"""Text as it is, and any other value as MessagePack. It is empty if that would take too much memory."""
+type Packed = tuple[str, Content]
+"""A value's fingerprint, and what that is the hash of."""
 
 
 def fingerprint(value: object, omissions: Omissions = NO_OMISSIONS) -> str:
     """Return 16 hexadecimal digits that identify the value, less its omitted parts."""
-    return packed(value, omissions).digest
+    digest, _ = packed(value, omissions)
+    return digest
 
 
 def packed(value: object, omissions: Omissions = NO_OMISSIONS) -> Packed:
     try:
-        if omissions is NO_OMISSIONS:
-            return _packed_as_is(value)
-        return _packed_form(_trimmed(value, omissions), Route.WHOLE)
+        if omissions is not NO_OMISSIONS:
+            return _packed_form(_trimmed(value, omissions), Route.WHOLE)
+        if type(value) is str:
+            return _packed_text(value)
+        return _packed_form(value, Route.WHOLE) if is_flat(value) else _packed_as_is(value)
     except Exception:  # raised for whatever needs the walk, and by users' objects
         return _packed_form(canonical_form(value, omissions))
 
 
+def _packed_text(text: str) -> Packed:
+    return xxh3_64_hexdigest(text.encode(), 1), text
+
+
 def _packed_form(form: object, route: Route | None = None, convert: Converter | None = None) -> Packed:
     if isinstance(form, str) and not convert:  # most results are text, which is not worth packing
-        return Packed(xxh3_64_hexdigest(str.encode(form), seed=1), str.__str__(form))
+        return _packed_text(str.__str__(form))
     if (route := route or survey(form)) is Route.WHOLE:
-        content = pack(form, default=convert)
-        return Packed(xxh3_64_hexdigest(content), content)
-    return Packed(pack_into(xxh3_64(), form, convert, route).hexdigest(), "")
+        content = pack(form, convert)
+        return xxh3_64_hexdigest(content), content
+    return pack_into(xxh3_64(), form, convert, route).hexdigest(), ""
 
 
 def _packed_as_is(value: object) -> Packed:
     """Pack a value as it is, with each record, such as a dataclass or a model, as a dict of its fields."""
-    if type(value) is str or (isinstance(value, str) and not extended_scalar_reader(value)):
+    if isinstance(value, str) and not extended_scalar_reader(value):
         return _packed_form(value)
     converted: dict[int, object] = {}
 

@@ -1,13 +1,12 @@
 """Read a call's arguments and its result as text, and find the gist of the result: all but its noise."""
 
 import re
-from typing import NamedTuple
 
 from ormsgpack import unpackb
 from pydantic_core import to_json
 from xxhash import xxh3_64_intdigest
 
-from guard._evidence.fingerprint import Packed, fingerprint
+from guard._evidence.fingerprint import Content, fingerprint
 from guard._evidence.noise import without_noise
 
 _NOISY_TYPES = re.compile(rb"(?:datetime|time|timedelta|UUID).{16}", re.DOTALL)
@@ -15,38 +14,31 @@ _SLEEP = re.compile(r"sleep\W{1,6}(?:seconds\W{1,3})?[0-9]", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"""(://[^\s/:@]{0,256}:)[^\s@]{1,256}@(?:[^\s/"',]{0,256}@)?""")
 
 
-class Gist(NamedTuple):
-    """Hold the digest and the size in bytes of a value less its noise."""
-
-    digest: str
-    size: int
-
-
-def gist(value: Packed) -> Gist:
-    """Return the value's gist, whose digest is the value's own if it has no noise."""
-    text = as_text(value)
+def gist(digest: str, content: Content) -> tuple[str, int]:
+    """Return the digest of a value less its noise, which is its own if it has none, and that size in bytes."""
+    text = as_text(content)
     quiet = without_noise(text)
-    return Gist(value.digest if quiet is text else fingerprint(quiet), size(quiet))
+    return digest if quiet is text else fingerprint(quiet), size(quiet)
 
 
-def size(content: str | bytes) -> int:
+def size(content: Content) -> int:
     return len(content) if isinstance(content, bytes) or content.isascii() else len(content.encode())
 
 
-def sleeps(arguments: Packed) -> bool:
+def sleeps(arguments: Content) -> bool:
     return bool(_SLEEP.search(as_text(arguments)))
 
 
-def preview(arguments: Packed, characters: int) -> str:
+def preview(arguments: Content, characters: int) -> str:
     """Return the start of the arguments, less the password of any URL."""
     return _URL_PASSWORD.sub(r"\1***@", as_text(arguments)[: characters + 1000])[:characters]
 
 
-def as_text(value: Packed) -> str:
+def as_text(content: Content) -> str:
     """Return text as it is, and any other value as JSON with sorted keys."""
-    if isinstance(value.content, str):
-        return value.content
-    plain = unpackb(value.content, ext_hook=_hash_as_text)
+    if isinstance(content, str):
+        return content
+    plain = unpackb(content, ext_hook=_hash_as_text)
     try:
         return plain if isinstance(plain, str) else to_json(plain).decode()
     except ValueError:  # bytes that are not UTF-8

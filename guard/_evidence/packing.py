@@ -44,10 +44,17 @@ class Route(Enum):
     """The value is too tall, has a cycle, or shares so many containers that even its pieces are too many."""
 
 
+def is_flat(value: object) -> bool:
+    """Tell whether it is a small dict of scalars, as most arguments are, which needs no survey."""
+    return (
+        type(value) is dict and len(value) <= _MAX_COPIES and _SCALARS.issuperset(map(type, value.values()))
+    )
+
+
 def survey(root: Any, convert: Converter | None = None) -> Route:
     """Say how a value can be packed. `convert` gives plain data for any other object."""
-    if type(root) is dict and len(root) <= _MAX_COPIES and _SCALARS.issuperset(map(type, root.values())):
-        return Route.WHOLE  # as most arguments are
+    if is_flat(root):
+        return Route.WHOLE
     level: list[Any] = [root]
     levels, size = [], 0
     for depth in range(MAX_HEIGHT + 1):

@@ -41,7 +41,7 @@ class ToolResult:
     def code(self) -> str | None:
         """The error code, or `None` for a success."""
         if self.error is None:
-            return "tool_error" if _is_mcp_error(self.result) else None
+            return "tool_error" if type(self.result) is not str and _is_mcp_error(self.result) else None
         if self.error is False:
             return None
         return (self.error or None) if isinstance(self.error, str) else "tool_error"
