@@ -80,6 +80,11 @@ _WRAPPING = r"""(?:
     ) \b
 )*+"""
 _BARE_ID = rf"{_WRAPPING} ({_UUID}|{_HEXADECIMAL}) {_WRAPPING} (?: \1 {_WRAPPING} )?"
+# A countdown is a poll that advances.
+_BEFORE_A_COUNTDOWN = re.compile(
+    r"(?:\beta|remaining|\bleft|_left|timeleft)\W{1,6}(?:about )?\Z", re.IGNORECASE
+)
+_AFTER_A_COUNTDOWN = re.compile(r" (?:remaining|left|to go)\b", re.IGNORECASE)
 _COLOUR_END = re.compile(r"(\[[0-9;]{1,24})m")
 
 _MARK = "\0"
@@ -118,10 +123,16 @@ def _spans(kind: str, edges: str, length: int) -> Iterator[tuple[int, int]]:
     """Yield where the pieces of one kind are, in the text of this `length` whose edges these are."""
     for found in _compiled(kind).finditer(edges):
         start, end = found.span("noise")
+        if kind is _DURATION and _is_countdown(edges, start, end):
+            continue
         if length <= 2 * EDGE or end <= EDGE + 1:
             yield start - 1, end - 1
         elif start > EDGE + 1:
             yield start + length - len(edges), end + length - len(edges)
+
+
+def _is_countdown(text: str, start: int, end: int) -> bool:
+    return bool(_BEFORE_A_COUNTDOWN.search(text, start - 24, start) or _AFTER_A_COUNTDOWN.match(text, end))
 
 
 @cache

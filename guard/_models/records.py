@@ -231,5 +231,5 @@ class Event(_Record):
     @classmethod
     def _typed(cls, reason: str | None) -> str | None:
         """Choose between the two enumerations, as each would take any name."""
-        is_advice = reason in set(AdviceKind) and reason not in set(Reason)
+        is_advice = reason in AdviceKind and reason not in Reason
         return AdviceKind(str(reason)) if is_advice else reason

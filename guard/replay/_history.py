@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from guard import ToolResult, Usage, is_reminder
 from guard.providers import read_message
 from guard.providers.message import Message, prose
-from guard.providers.transcript import Exchange, Pair, Transcript
+from guard.providers.transcript import Exchange, Pair, Transcript, WithMedia
 from guard.replay._recorded import RecordedTurn, mark_answers
 from guard.replay._unread import not_a_run, other_format, sign_of_calls
 
@@ -71,6 +71,8 @@ def _tool_result(pair: Pair) -> ToolResult:
 
 def _without_reminder(content: object) -> object:
     """Return what the tool gave. Some providers take the guard's reminder only at the end of a result."""
+    if isinstance(content, WithMedia):
+        return content._replace(content=_without_reminder(content.content))
     if isinstance(content, list):
         return content[:-1] if is_reminder(prose(content[-1:])) else content
     if not isinstance(content, str):

@@ -19,6 +19,7 @@ NOISE = [
     "[«05/Jan/2027:09:00:10 +0000»] build-«20270105T090010Z».log",
     "Tue, 05 Jan 2027 «09:00:10» GMT, or «9:05 PM»",
     "«09:00:10»: started",
+    "beta «5s», ETA 3 min after «12s», retry in «30 seconds»",
     "«1.2s», «340 ms», «12µs», «1,200ms», «5 seconds»",
     "real\t«0m0.003s», for «1h 2m 3s», «2h30m» or «3h»",
     "job_«d23f0824-128b-4f33-8c5c-7fd0a6a3a450» at «0x7f3a9c01d2e4b5a6», commit «C91A3468B0B34AB9»",
@@ -38,6 +39,8 @@ NOISE = [
     '[{"text":"queued as «d23f0824-128b-4f33-8c5c-7fd0a6a3a450»","type":"text"}]',
 ]
 NOT_NOISE = [
+    "ETA 45 minutes, eta: 1h 2m 3s, 44 min remaining, 30 seconds left, 2 hours to go",
+    """{"time_remaining": "45s", "timeLeft": "3 min"} Time left: about 5 minutes""",
     "the 1980s, early 2010s, the 80s, mid-90s, late 60s, 3 SEC filings, 5 MS",
     "aa:bb:cc:11:22:33, fe80::12:34:56, 2001:db8:abcd:12:34:56, app.py:7:12:34:56",
     "datetime.date(2027, 1, 5), datetime.datetime(year, 1, 1)",

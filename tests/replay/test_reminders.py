@@ -7,6 +7,7 @@ import pytest
 from guard import Conversation, Guard
 from guard._models.reminders import HEADING
 from guard.replay import read_runs
+from tests.support.turns import read
 
 IMAGE = {"type": "image_url", "image_url": {"url": "a.png"}}
 
@@ -59,3 +60,12 @@ def test_the_log_of_a_guarded_loop_has_the_same_result_throughout(exchange, cont
 def test_a_result_that_only_quotes_a_reminder_stays_whole(tmp_path):
     log = f"one\n{HEADING}\n- Try something else.\ntwo"
     assert results_of(mistral("a", log)[1], tmp_path) == [log]
+
+
+def test_a_result_with_a_screenshot_after_it_loses_its_reminder_too(tmp_path):
+    reminder = Guard.from_url("memory://").start(tmp_path.name).begin().next([read()] * 3).reminder
+    messages = [{"role": "user", "content": "Go."}]
+    for number, content in enumerate(["open", f"open\n{reminder}"]):
+        messages += [*mistral(f"call-{number}", content)[1], {"role": "user", "content": [IMAGE]}]
+    first, second = results_of(messages, tmp_path)
+    assert (first.content, second) == ("open", first)

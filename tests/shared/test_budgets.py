@@ -172,6 +172,26 @@ def test_unpriced_tokens_fail_a_run_under_a_shared_cost_limit(guard):
     assert str(stopped(start(guard, max_cost=1).charge, Usage(1))) == "failed/unpriced"
 
 
+@pytest.mark.parametrize(
+    "go_on",
+    [
+        lambda run, turn: turn.next([read()], usage=Usage(1)),
+        lambda run, turn: (turn.charge(Usage(1)), turn.next([read()], usage=Usage(1, cost=0))),
+        lambda run, turn: (turn.end([read()], usage=Usage(1)), run.begin()),
+        lambda run, turn: (turn.end([read()], usage=Usage(1)), run.begin(reserve=Usage(1, cost=0.5))),
+    ],
+    ids=["next", "charge", "begin", "reserve"],
+)
+def test_an_override_of_the_cost_fails_unpriced_tokens_before_the_next_turn(guard, go_on):
+    run = start(guard)
+    turn = run.begin().next([fresh()], usage=Usage(1))
+    guard.budget(NAME, "acme").set(max_cost=1)
+    turn = turn.next([fresh()], usage=Usage(1, cost=0.25))  # what was unpriced before it is let be
+    assert str(stopped(go_on, run, turn)) == "failed/unpriced"
+    assert (run.snapshot().turns, run.events()[-1].kind) == (3, "terminated")
+    start(guard, "other").begin(reserve=Usage(1, cost=0.75))  # so no hold is left
+
+
 def test_in_shadow_mode_a_budget_counts_and_never_refuses(guard):
     for id in "ab":
         run = start(guard, id, policy={"shadow": True}, max_tokens=1, max_runs=1)

@@ -61,6 +61,7 @@ def write_everything(guard, look):
     with pytest.raises(BudgetSpent):
         sharing.begin(reserve=Usage(2))
     look(sharing)
+    look(guard.start("metered", Policy(shared=[SharedBudget(name="meter")])).begin().end(usage=Usage(1)))
     look(guard.start("shadow", Policy(max_turns=1, shadow=True)).begin().next())
 
 

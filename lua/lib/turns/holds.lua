@@ -69,7 +69,7 @@ end
 -- Returns how long to wait, if others have taken the room since the hold lapsed.
 local function take_again(run, turn, reserved, hold_ms)
   local wait_ms = wait_for_room(run, reserved) -- which drops the lapsed hold
-  if not wait_ms and run.plan_text and next(sharing.ask_for_room(run, reserved, hold_ms)) then
+  if not wait_ms and run.plan_text and next(sharing.ask_to_hold(run, reserved, hold_ms)) then
     wait_ms = LOOK_AGAIN_MS
   end
   if not wait_ms then add(run, turn, reserved, run.now + hold_ms) end

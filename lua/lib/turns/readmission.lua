@@ -6,15 +6,14 @@ local sharing = require('turns.sharing')
 local trust = require('turns.trust')
 local turns = require('records.turns')
 local verdict = require('rules.verdict')
-local waiting = require('turns.waiting')
 
 -- On a cluster, a first attempt that was admitted on trust stands only once the shared counters have agreed.
 local function withdraw_trust(run, turn)
   if not (run.plan_text and run.request.sharded and trust.is_open(run, turn)) then return nil end
-  local spent = sharing.ask_for_room(run, nil, nil, true).spent
-  if not spent then return nil end
+  local answer = sharing.ask_to_begin(run)
+  if not next(answer) then return nil end
   trust.retract(run, turn)
-  return waiting.begin(run, spent)
+  return sharing.refusal(run, turn, answer)
 end
 
 -- Returns the refusal; or nil and the attempt that a resend was given; or nothing, if a new attempt may be judged.

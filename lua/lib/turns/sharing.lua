@@ -6,6 +6,7 @@ local plans = require('records.plan')
 local refusals = require('turns.refusals')
 local shared_budgets = require('rules.shared_budgets')
 local trust = require('turns.trust')
+local verdict = require('rules.verdict')
 local waiting = require('turns.waiting')
 local weights = require('records.weights')
 
@@ -62,6 +63,8 @@ local function charge(run, charged)
   for i = 1, #plan do
     if plan[i].limits.cost then charged.needs_price = true end
   end
+  -- Only the counters know of an override, and they are asked before the lane's next turn.
+  if charged.unpriced then run.lane.unpriced = true end
   post(run, {
     periods = periods,
     spend = {
@@ -99,21 +102,40 @@ local function ask(run, question, may_assume)
   return {}
 end
 
--- Asks for room for a turn, and for a hold of its `reserve`, if it has one.
-local function ask_for_room(run, reserve, hold_ms, may_assume)
-  return ask(run, { reserve = reserve, hold = hold_ms and hold_of(run, reserve, run.now + hold_ms) }, may_assume)
+local function question_of_room(run, reserve, hold_ms)
+  return { reserve = reserve, hold = hold_ms and hold_of(run, reserve, run.now + hold_ms) }
+end
+
+-- Asks for room for a hold that has lapsed.
+local function ask_to_hold(run, reserve, hold_ms)
+  return ask(run, question_of_room(run, reserve, hold_ms))
+end
+
+-- Asks whether a turn may begin, with a hold of its `reserve`, if it has one.
+local function ask_to_begin(run, reserve, hold_ms)
+  local question = question_of_room(run, reserve, hold_ms)
+  if run.lane.unpriced then question.unpriced = true end
+  return ask(run, question, true)
+end
+
+-- Returns the refusal, if the counters' answer is one.
+local function refusal(run, turn, answer)
+  if answer.needs_price then
+    verdict.stop(run, 'failed', 'unpriced')
+    return verdict.reply(run)
+  end
+  return answer.spent and waiting.begin(run, answer.spent) or answer.wait_ms and refusals.busy(turn, answer.wait_ms)
 end
 
 -- Returns the refusal, if a shared budget has no room for a new attempt.
 local function refuse_without_share(run, turn)
-  local answer = ask_for_room(run, run.request.reserve, run.request.hold_ms, true)
+  local answer = ask_to_begin(run, run.request.reserve, run.request.hold_ms)
   -- The end of a `next` stands, so that the counters have its spending when they answer.
   if run.question and not trust.extend(run, turn) then return { status = 'needs_answer' } end
-  return answer.spent and waiting.begin(run, answer.spent)
-    or answer.wait_ms and refusals.busy(turn, answer.wait_ms)
+  return refusal(run, turn, answer)
 end
 
 return {
-  charge = charge, move_hold = move_hold, ask = ask, ask_for_room = ask_for_room, record_warnings = record_warnings,
-  refuse_without_share = refuse_without_share,
+  charge = charge, move_hold = move_hold, ask = ask, ask_to_hold = ask_to_hold, ask_to_begin = ask_to_begin,
+  record_warnings = record_warnings, refusal = refusal, refuse_without_share = refuse_without_share,
 }
