@@ -15,7 +15,7 @@ _URL_PASSWORD = re.compile(r"""(://[^\s/:@]{0,256}:)[^\s@]{1,256}@(?:[^\s/"',]{0
 
 
 def gist(digest: str, content: Content) -> tuple[str, int]:
-    """Return the digest of a value less its noise, which is its own if it has none, and that size in bytes."""
+    """Return the digest and the size in bytes of a value less its noise. With none, the digest is its own."""
     text = as_text(content)
     quiet = without_noise(text)
     return digest if quiet is text else fingerprint(quiet), size(quiet)

@@ -12,68 +12,83 @@ In the first three, each `return VALUES` of the body becomes `r, s = VALUES brea
 """
 
 import re
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, islice
+from operator import indexOf
+from typing import NamedTuple
 
-from guard._store.linker.tokens import BLOCK_DEPTH, OPERATORS, Code, Token, starts_statement, tokens
+from guard._store.linker.tokens import BLOCK_DEPTH, OPERATORS, Code, starts_statement, tokens
 
 MOST_TOKENS = 400
+"""Inlining longer functions makes the scripts larger, and hardly any faster."""
 
+# What may stand before the call in its statement, which may be nothing.
 _HEAD = re.compile(r"(?<!\S)(?:(?:if|return)(?: not)?|(?:local )?\w+(?: \.\w+)?(?: , \w+)* =|)$")
 _LONGEST_HEAD = 16
-_GOES_ON = re.compile(r"[.:,(\[].*")
+_CONTINUATION = re.compile(r"[.:,(\[].*")
+
+
+class _Call(NamedTuple):
+    """A call of a small function, with that function's parameters and body."""
+
+    origin: str
+    arguments: Code
+    parameters: Code
+    body: Code
+    is_whole: bool
+    """Nothing follows it in its expression, so all its results count."""
+    end: int
 
 
 def inlined(code: Code) -> Code:
     done: Code = []
     position = 0
     while position < len(code):
-        callee = code[position].definition
-        if (
-            callee
-            and callee.is_function
-            and len(callee.code) <= MOST_TOKENS
-            and _word(code, position + 1) == "("
-        ):
-            end = _closing_bracket(code, position + 1)
-            following = _word(code, end + 1)
-            is_whole = not (following in OPERATORS or _GOES_ON.fullmatch(following))
-            if _replace_call(done, code[position], callee.code, code[position + 2 : end], is_whole):
-                position = end + 1
-                continue
-        done.append(code[position])
-        position += 1
+        if code[position].definition and (call := _call_at(code, position)) and _expand(call, done):
+            position = call.end
+        else:
+            done.append(code[position])
+            position += 1
     return done
 
 
-def _replace_call(done: Code, call: Token, function: Code, arguments: Code, is_whole: bool) -> bool:
-    """Add the function's body to the code so far, if the call is one that can be replaced."""
+def _call_at(code: Code, position: int) -> _Call | None:
+    _, origin, callee = code[position]
+    is_small = callee and callee.is_function and len(callee.code) <= MOST_TOKENS
+    if not (callee and is_small and _word(code, position + 1) == "("):
+        return None
+    arguments, parameters = _bracketed(code, position + 1), _bracketed(callee.code, 1)
+    if any(token.word == "..." for token in parameters):
+        return None
+    end = position + len(["name", "(", *arguments, ")"])
+    body = callee.code[len(["function", "(", *parameters, ")"]) : -1]
+    is_whole = not (_word(code, end) in OPERATORS or _CONTINUATION.fullmatch(_word(code, end)))
+    return _Call(origin, arguments, parameters, body, is_whole, end)
+
+
+def _expand(call: _Call, done: Code) -> bool:
+    """Add the function's body to the code so far, and return true, unless the call must stay a call."""
     found = _HEAD.search(" ".join(token.word for token in done[-_LONGEST_HEAD:]))
     head = found[0].split() if found else []
     start = len(done) - len(head)
-    after_parameters = _closing_bracket(function, 1)
-    parameters, body = function[2:after_parameters], function[after_parameters + 1 : -1]
-    if not starts_statement(done, start) or _word(parameters, len(parameters) - 1) == "...":
+    if not starts_statement(done, start):
         return False
 
-    def lua(text: str) -> Code:
-        return tokens(text, call.origin)
-
-    binding = [*lua("local"), *(parameters or lua("_"))] + ([*lua("="), *arguments] if arguments else [])
-    if head == ["return"] and is_whole:
-        done[start:] = [*lua("do"), *binding, *lua("do"), *body, *lua("end return end")]
+    lua = partial(tokens, origin=call.origin)
+    binding = lua("local") + (call.parameters or lua("_")) + lua("=") + (call.arguments or lua("nil"))
+    if head == ["return"] and call.is_whole:
+        done[start:] = lua("do") + binding + lua("do") + call.body + lua("end return end")
         return True
-    count = (bool(head) + head.count(",")) if is_whole else 1
+
+    count = bool(head) + head.count(",") if call.is_whole else 1
     # A body is longer than any that is inlined in it, so its results are never hidden by theirs.
-    results = ", ".join(f"_result_{len(body)}_{number}" for number in range(count))
-    steps = _without_returns(body, f"{results or 'local _'} =")
+    results = ", ".join(f"_result_{len(call.body)}_{number}" for number in range(count))
+    steps = _without_returns(call.body, f"{results or 'local _'} =")
     if steps is None:
         return False
-    done[start:start] = [
-        *lua(f"local {results} repeat" if count else "repeat"),
-        *binding,
-        *steps,
-        *lua("until true"),
-    ]
+    done[start:start] = (
+        lua(f"local {results} repeat" if count else "repeat") + binding + steps + lua("until true")
+    )
     done += lua(results)
     return True
 
@@ -106,10 +121,11 @@ def _without_returns(body: Code, assignment: str) -> Code | None:
     return changed
 
 
-def _closing_bracket(code: Code, opening: int) -> int:
-    depths = accumulate((token.word == "(") - (token.word == ")") for token in code[opening:])
-    return next(position for position, depth in enumerate(depths, opening) if not depth)
+def _bracketed(code: Code, opening: int) -> Code:
+    """Return what is between the bracket at this position and its partner."""
+    depths = accumulate((token.word == "(") - (token.word == ")") for token in islice(code, opening, None))
+    return code[opening + 1 : opening + indexOf(depths, 0)]
 
 
 def _word(code: Code, position: int) -> str:
-    return code[position].word if 0 <= position < len(code) else ""
+    return code[position].word if position < len(code) else ""

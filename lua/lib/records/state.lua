@@ -11,6 +11,7 @@ local PREFETCHED = {
 }
 
 -- What those read as if they are absent. Where one can't be switched off, that is the policy's default.
+-- All are written out, as Lua would rebuild the table each time it grew.
 local function absent()
   return {
     turns = false, tokens = false, cache_read_tokens = false, started_at_ms = false, paused_at_ms = false,

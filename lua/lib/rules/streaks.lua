@@ -5,7 +5,7 @@ local root_cause = require('rules.root_cause')
 local stalls = require('rules.stalls')
 
 local function judge(run, turn, findings)
-  -- In order of precedence. Each has `judge(run, turn, findings)`, which returns a warning that is due.
+  -- In order of precedence. Each returns a warning that is due.
   local rules, due = { root_cause.judge, no_progress.judge, run.format > 1 and nothing_new.judge or nil }, {}
   for _, rule in ipairs(rules) do
     due[#due + 1] = rule(run, turn, findings)

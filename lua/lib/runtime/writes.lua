@@ -1,5 +1,6 @@
 -- Scripts don't roll back, so a call stages its writes, and makes them all once it has decided and knows that it may.
 local rehearsal = require('runtime.rehearsal')
+
 local MOST_WORDS = 1000 -- unpack() fails at 8,000 values
 local LARGEST_EXACT = 2 ^ 53
 
