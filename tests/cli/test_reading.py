@@ -126,6 +126,15 @@ def test_live_runs_come_from_the_index_once_a_scan_has_found_them_all_there(serv
         assert live() == (["new", "newer"], False)
 
 
+def test_a_strangers_hash_that_is_not_text_is_passed_over(fleet, server, cli):
+    before = sorted(run["id"] for run in cli.json("list"))
+    with server.client() as client:
+        client.hset("guard:{stranger}:state", mapping={"labels": b"\xff", b"\xfe": 1})
+        client.expire("guard:{stranger}:state", 600)
+    assert sorted(run["id"] for run in cli.json("list")) == before
+    assert sorted(run.id for run in fleet.runs()) == before
+
+
 def test_top_draws_the_index_at_once_and_then_the_runs_that_it_lacks(fleet, server, terminal):
     with server.client() as client:
         client.copy("guard:{triage-77}:state", "guard:{unindexed}:state")

@@ -99,17 +99,18 @@ async def _read_all[T: Outline](
 
 
 async def _read_page(node: Node, keys: list[bytes], is_whole: bool, call: TimedCall) -> list[Reply | None]:
-    """Read the runs with these `state` keys in one exchange. If the server refuses one, all are `None`.
+    """Read the runs with these `state` keys in one exchange. If one can't be read, all are `None`.
 
     These plain reads cost the fleet's Redis a third of what lua/snapshot.lua would, or less.
     """
     reads = [("HGETALL", key) if is_whole else ("HMGET", key, *_OUTLINED) for key in keys]
     try:
         *rows, (seconds, microseconds) = await call.exchange(node, [*reads, ("TIME",)])
-    except ResponseError:
+        states = list(map(_whole if is_whole else _outlined, rows))
+    except ResponseError, UnicodeDecodeError:
         return [None] * len(keys)
     now_ms = int(seconds) * 1000 + int(microseconds) // 1000
-    return [{"state": state, "now_ms": now_ms} for state in map(_whole if is_whole else _outlined, rows)]
+    return [{"state": state, "now_ms": now_ms} for state in states]
 
 
 def _whole(row: list[bytes]) -> dict[str, str]:
