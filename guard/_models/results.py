@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 
 from guard.limits import RESULTS, check_seconds
+lazy from guard.providers.transcript import WithMedia
 
 
 @dataclass(slots=True)
@@ -50,6 +51,8 @@ class ToolResult:
 def _is_mcp_error(result: object) -> bool:
     if isinstance(result, dict):
         return result.get("isError") is True and "content" in result
+    if isinstance(result, WithMedia):
+        return _is_mcp_error(result.content)
     if type(result).__name__ != "CallToolResult":
         return False
     # MCP's SDK has both spellings, and warns of the second.

@@ -52,10 +52,13 @@ def test_a_screenshot_is_evidence_and_does_not_steer(start, provider, kind, chan
     assert (stopped(step)[0], "steered" in kinds(loop)) == (verdict, False)
 
 
-def test_a_failure_is_still_one_beside_its_screenshot(start, provider):
+@pytest.mark.parametrize(
+    "failure", ["Error: not there", {"isError": True, "content": []}], ids=["text", "MCP"]
+)
+def test_a_failure_is_still_one_beside_its_screenshot(start, provider, failure):
     provider.play = lambda request: order(1)
     loop, screens = start(policy=Policy(max_turns=30)), count()
-    loop.tool = lambda arguments: "Error: no such button"
+    loop.tool = lambda arguments: failure
 
     def step():
         loop.step()
