@@ -125,7 +125,8 @@ class Reply:
 def _on_request(request: Any, is_async: bool = False) -> None:
     if wire := listener.get():
         wire.retries += request.headers.get("x-stainless-retry-count", "0") != "0"
-        request.extensions.setdefault("trace", wire.async_trace if is_async else wire.trace)
+        if request.method == "POST":  # asking after a background job is free
+            request.extensions.setdefault("trace", wire.async_trace if is_async else wire.trace)
 
 
 def _on_response(response: Any) -> None:

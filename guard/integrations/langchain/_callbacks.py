@@ -111,8 +111,10 @@ class GuardCallbacks(BaseCallbackHandler):
         if span.invocation:  # the agent's graph, which the error leaves once all its tools have ended
             keep_work(error, span.invocation.work.read)
         invocation = span.parent.invocation if span.parent else None
-        if invocation and invocation.admission and isinstance(error, GraphInterrupt):
-            return invocation.driver, invocation.driver.pause, invocation.admission
+        if invocation and isinstance(error, GraphInterrupt):
+            if invocation.admission:
+                return invocation.driver, invocation.driver.pause, invocation.admission
+            invocation.waits_before_turn = True
         if isinstance(error, asyncio.CancelledError):
             cancelled = list(span.calls.items())
             return _settle(span, [reply for id, call in cancelled for reply in self._close(id, call.fail())])

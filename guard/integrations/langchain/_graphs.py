@@ -50,9 +50,10 @@ async def _async_exit(loop: AsyncPregelLoop, graph: Span) -> None:
 
 
 def _last_task(loop: Any, graph: Span) -> Task | None:
-    """Return the task of charging what no turn has paid for, and of pausing at a breakpoint."""
+    """Return the task of charging what no turn has paid for, and of pausing for a wait."""
     assert graph.invocation
-    invocation, is_waiting = graph.invocation, loop.status in _BREAKPOINTS
+    invocation = graph.invocation
+    is_waiting = loop.status in _BREAKPOINTS or invocation.waits_before_turn
     channel = loop.channels["messages"]
     messages = channel.get() if channel.is_available() else ()
     if not invocation.work.messages:  # no hook has run, but a stop may be passing through

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from guard import GuardError, Outcome, RunNotFound, RunStopped
+from guard import GuardError, GuardUnavailable, Outcome, RunNotFound, RunStopped
 from guard.integrations._core import STOPS, Admission, HistoryTail, Scope, TurnDriver, current_scope
 from guard.integrations.langchain._messages import answer, bookmark_of, has_answer, read_history
 from guard.integrations.langchain._model_calls import Unpaid
@@ -30,6 +30,8 @@ class Invocation:
     """This holds the reply of each model call that has ended since the turn began."""
     unpaid: list[Unpaid] = field(default_factory=list)
     """These replies came before a turn that was then refused."""
+    waits_before_turn: bool = False
+    """A node has called `interrupt` before any model call was admitted."""
     error: GuardError | None = None
     """The error is kept to be raised again, as retry middleware turns any exception into prose."""
     work: Work = field(default_factory=Work)
@@ -114,11 +116,15 @@ class Invocation:
             await self.driver.finish(last, answer(messages))
 
     async def leave(self, messages: Sequence[BaseMessage], is_waiting: bool) -> None:
-        """Charge what no turn has paid for, as the graph ends, and pause if that is at a breakpoint."""
-        last, unpaid, self.unpaid = self.last_turn(messages), self.unpaid, []
-        await self.driver.charge_unadmitted(self._scope(), last, *map(Unpaid.charge, unpaid))
+        """Charge what no turn has paid for, as the graph ends, and pause if it waits for a person."""
+        scope, last = self._scope(), self.last_turn(messages)
+        unpaid, self.unpaid = self.unpaid, []
+        await self.driver.charge_unadmitted(scope, last, *map(Unpaid.charge, unpaid))
+        if not last and scope.run_id and not scope.is_sub_agent:  # that charge may have started its clock
+            last = Admission(scope.run_id, scope.new_lane())
         if last and is_waiting:
-            with suppress(RunNotFound, RunStopped):  # the next hook tells a stop from a new question
+            # The next hook tells a stop from a new question, and knows whether an outage is allowed.
+            with suppress(RunNotFound, RunStopped, GuardUnavailable):
                 await self.driver.pause(last)
 
     async def charge(self, *replies: Unpaid) -> None:

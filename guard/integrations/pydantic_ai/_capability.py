@@ -1,6 +1,5 @@
 """Defines the capability, which gives each invocation its own hooks. Those of a turn are in `_turns.py`."""
 
-from contextlib import suppress
 from typing import Any
 
 from pydantic_ai import (
@@ -9,7 +8,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
 
-from guard import AsyncGuard, Guard, GuardError, Policy, RunStopped
+from guard import AsyncGuard, Guard, Policy, RunStopped
 from guard.integrations._core import (
     TurnDriver,
     current_scope,
@@ -59,9 +58,7 @@ class _Outermost(AbstractCapability[Any]):
 
     async def handle_deferred_tool_calls(self, ctx: RunContext[Any], **_: Any) -> None:
         """Stop the run's clock, as a handler may wait for a person. An error is raised after the step."""
-        if (invocation := self._invocation).admission:
-            with suppress(GuardError):
-                await invocation.ask(invocation.driver.pause, invocation.admission)
+        await self._invocation.pause()
 
     def _handles_deferred_tool_calls(self, ctx: RunContext[Any]) -> bool:
         return False  # or `run_stream` would expect that hook to answer them
@@ -76,6 +73,7 @@ class _Outermost(AbstractCapability[Any]):
                 result: AgentRunResult[Any] = await handler()
             except BaseException:
                 await invocation.abandon_job()
+                await invocation.cancel_pause()
                 raise
             finally:
                 await invocation.charge_the_rest()

@@ -6,7 +6,7 @@ from typing import Any
 
 from anyio import CancelScope
 
-from guard import GuardError, Usage
+from guard import GuardError, GuardUnavailable, Usage
 from guard.integrations._core import Admission, Charge, HistoryTail, Scope, TurnDriver
 from guard.integrations.pydantic_ai._messages import continued, paused_work
 from guard.integrations.pydantic_ai._model_call import ModelCall, is_background_job
@@ -21,6 +21,7 @@ class Invocation:
         self.work = Work()
         self.error: GuardError | None = None
         self.has_answered = False
+        self._is_paused = False
         self.last_call: ModelCall | None = None
         """This is the latest call of the present turn."""
         self._job: ModelCall | None = None
@@ -46,9 +47,27 @@ class Invocation:
             raise self.error
 
     async def admit(self, history: HistoryTail) -> Admission:
+        self._is_paused = False
         self.admission = await self.ask(self.driver.before_model, self.scope, self.admission, history)
         self.last_call = None
         return self.admission
+
+    async def pause(self) -> None:
+        """Stop the run's clock until the next model call. A refusal is kept for `raise_if_refused`."""
+        if self.admission:
+            self._is_paused = True
+            try:
+                await self.driver.call_async(self.driver.pause, self.admission)
+            except GuardUnavailable:  # the next call knows whether an outage is allowed
+                pass
+            except GuardError as error:
+                self.error = error
+
+    async def cancel_pause(self) -> None:
+        """Restart the clock as the invocation fails, since no model call will."""
+        if self._is_paused:
+            with CancelScope(shield=True), suppress(GuardError):
+                await self.driver.call_async(self.driver.resume, self.admission)
 
     async def charge(self, *charges: Charge) -> None:
         """Charge these, and what has been added to `ctx.usage`. A refusal is kept for `raise_if_refused`."""

@@ -16,7 +16,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from guard import BudgetSpent, Policy, RunStopped, SharedBudget
+from guard import BudgetSpent, Guard, Policy, RunStopped, SharedBudget
 from guard.integrations import guarded
 from guard.integrations.langchain import GuardMiddleware
 from tests.integrations.billing.on_langchain import THREAD, chat_model
@@ -24,7 +24,8 @@ from tests.integrations.billing.script import asks, playing, reads
 from tests.integrations.frameworks.on_langchain_sync import question, read, tool
 from tests.integrations.frameworks.script import only
 from tests.support.provider import Reply
-from tests.support.turns import stopped
+from tests.support.servers import RedisServer
+from tests.support.turns import stopped, story
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|stream_events)")
 
@@ -318,6 +319,14 @@ def test_a_breakpoint_pauses(agent, model, guard, provider, breakpoint, how):
     assert (counted(guard), str(run.verdict), run.turns) == (provider.bill, "completed", 3)
 
 
+def test_an_allowed_outage_does_not_fail_a_breakpoint(model, provider, tmp_path):
+    provider.play = playing(lead=[asks("unplug", "redis")])
+    with RedisServer(tmp_path) as server, Guard.from_url(server.url, on_unavailable="allow") as guard:
+        unplug = tool("unplug", lambda task: server.kill())
+        lead = create_agent(model, [unplug], middleware=[GuardMiddleware(guard)], interrupt_after=["tools"])
+        assert lead.invoke(question("lead"))["messages"][-1].name == "unplug"
+
+
 def test_a_breakpoint_after_the_answer_is_no_stop(agent, model, guard):
     lead = agent(model, checkpointer=InMemorySaver(), interrupt_after="*")
     lead.invoke(question("lead"), THREAD)
@@ -331,6 +340,36 @@ def test_a_breakpoint_before_a_new_questions_first_turn_is_no_stop(agent, model,
         lead.invoke(question("lead"), THREAD)
         lead.invoke(None, THREAD)
     assert [str(run.verdict) for run in guard.runs()] == ["completed"] * 2
+
+
+def test_a_breakpoint_after_a_sub_agents_answer_does_not_leave_the_run_paused(agent, model, guard, provider):
+    provider.play = playing(lead=[asks("delegate", "sub"), asks("look", "clock")])
+    sub_agent, paused = agent(model, interrupt_after=["model"]), []
+    delegate = tool("delegate", lambda task: sub_agent.invoke(question(task))["messages"][-1].text)
+    look = tool("look", lambda task: paused.append(only(guard).paused))
+    lead = agent(model, delegate, look, checkpointer=InMemorySaver())
+    lead.invoke(question("lead"), THREAD)
+    assert only(guard).paused
+    lead.invoke(None, THREAD)
+    assert (paused, str(only(guard).verdict)) == ([False], "completed")
+
+
+@pytest.mark.parametrize("how", INVOKES)
+@pytest.mark.parametrize("is_breakpoint", [False, True], ids=["interrupt", "breakpoint"])
+def test_a_run_that_a_check_has_started_is_paused_by_a_wait(agent, model, guard, is_breakpoint, how):
+    @before_agent
+    def screen(state, runtime):
+        model.invoke("screen")
+        if not is_breakpoint:
+            interrupt("Sure?")
+
+    breakpoints = ["model"] if is_breakpoint else []
+    lead = agent(model, before=[screen], checkpointer=InMemorySaver(), interrupt_before=breakpoints)
+    with guarded("ticket"):
+        INVOKES[how](lead, question("lead"), THREAD)
+        assert only(guard).paused
+        INVOKES[how](lead, None if is_breakpoint else Command(resume="Yes."), THREAD)
+    assert story(guard.run("ticket")) == ["started", "paused", "resumed", "terminated"]
 
 
 def test_a_sub_agent_that_waited_for_a_person_goes_on_in_its_lane(agent, model, guard, provider):

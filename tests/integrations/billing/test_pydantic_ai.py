@@ -2,12 +2,16 @@
 
 import asyncio
 import pickle
+import socket
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
+import openai
 import pytest
 from pydantic_ai import (
     Agent,
+    ApprovalRequired,
     ModelRequest,
     ModelResponse,
     PendingModelResponse,
@@ -17,18 +21,24 @@ from pydantic_ai import (
     TextPart,
     UnexpectedModelBehavior,
 )
-from pydantic_ai.capabilities import AbstractCapability, ModelFallback, RetryOnModelErrors
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    HandleDeferredToolCalls,
+    ModelFallback,
+    RetryOnModelErrors,
+)
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from guard import BudgetSpent, Policy, RunStopped, SharedBudget, admin
+from guard import BudgetSpent, Guard, Policy, RunStopped, SharedBudget, admin
 from guard.integrations import guarded
 from guard.integrations.pydantic_ai import GuardCapability
 from tests.integrations.billing.on_pydantic_ai import drain, model_at
 from tests.integrations.billing.script import asks, playing
 from tests.integrations.frameworks.script import only
 from tests.support.provider import Reply
+from tests.support.servers import RedisServer
 from tests.support.turns import stopped
 
 pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated by its provider")
@@ -275,6 +285,21 @@ def test_asking_after_a_background_job_is_not_a_model_call(ask, guard):
     )
 
 
+def test_asking_after_a_background_job_in_vain_spends_nothing(ask, guard):
+    class Slow(Background):
+        async def request(self, *_):
+            with suppress(openai.APITimeoutError):
+                if self.requests == 11:
+                    await self.client.responses.retrieve("job", timeout=0.2)
+            return await super().request()
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        model, url = Slow(), f"http://127.0.0.1:{silent.getsockname()[1]}"
+        model.client = openai.AsyncOpenAI(base_url=url, api_key="-", max_retries=0)
+        ask(model)
+    assert (only(guard).tokens, only(guard).estimated_tokens) == (100, 0)
+
+
 def test_a_pending_answer_keeps_its_turn_through_resumes(guard):
     capabilities = [GuardCapability(guard, Policy(max_turns=1, max_attempts=1))]
     agent = Agent(Background(), output_type=[str, PendingModelResponse], capabilities=capabilities)
@@ -295,6 +320,21 @@ def test_an_abandoned_background_job_is_estimated(ask, guard):
     with pytest.raises(ConnectionError):
         ask(Lost(), prompt="word " * 800)
     assert only(guard).estimated_tokens == only(guard).tokens == pytest.approx(1000, rel=0.1)
+
+
+def test_an_allowed_outage_does_not_fail_a_wait_for_approval(provider, tmp_path):
+    def deploy(ctx: RunContext, task: str):
+        if not ctx.tool_call_approved:
+            server.kill()
+            raise ApprovalRequired
+
+    provider.play = playing(lead=[asks("deploy", "it")])
+    approve = HandleDeferredToolCalls(lambda ctx, requests: requests.build_results(approve_all=True))
+    with RedisServer(tmp_path) as server, Guard.from_url(server.url, on_unavailable="allow") as guard:
+        capabilities = [GuardCapability(guard), approve]
+        agent = Agent(model_at(provider.url, "chat"), tools=[deploy], capabilities=capabilities)
+        with guarded("r", lane="side"):  # in `main`, only Redis accepts an answer
+            assert asyncio.run(agent.run("lead")).output == "Done."
 
 
 def consulting(*models):

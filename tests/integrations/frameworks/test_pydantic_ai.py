@@ -228,6 +228,15 @@ def test_a_wait_for_approval_within_the_invocation_pauses(agent, guard):
     assert (paused, str(only(guard).verdict)) == ([False, True, False], "completed")
 
 
+def test_an_invocation_that_fails_while_it_waits_leaves_no_pause(agent, guard):
+    def deploy(ctx: RunContext, path):
+        raise ApprovalRequired
+
+    with pytest.raises(ZeroDivisionError):
+        ask(agent(once, HandleDeferredToolCalls(lambda ctx, requests: 1 / 0), tool=deploy))
+    assert (only(guard).paused, only(guard).verdict) == (False, None)
+
+
 def costly(seen):
     return Reply(usage=(1000, 0, 0))
 
