@@ -2,6 +2,7 @@
 -- In: a report, text? (its digest), checkpoint?. Out: verdict (to the attempt that completed the run), ok, stopped,
 -- lane_stopped or done. Events: warning, warning_cleared, resumed, lane_stopped, terminated.
 local ending = require('turns.ending')
+local pauses = require('rules.pauses')
 local prose = require('rules.prose')
 local refusals = require('turns.refusals')
 local reports = require('turns.reports')
@@ -28,6 +29,8 @@ if ending.claim(run, report) or has_paused_on_answer(run, report) then
   if not verdict.is_over(run) then
     turn.notes.finished, turn.changed, run.lane.finished = true, true, true
     if run.lane.task then tasks.remove(run) end
+    -- A lane that has finished begins no turn, so its pause would hold the clock for ever.
+    if run.state.paused_at_ms and not is_main then pauses.resume_lane(run) end
   end
   if is_main then verdict.declare(run, 'completed') end
 end

@@ -16,6 +16,7 @@ if request.limits then
   for unit, limit in pairs(request.limits) do
     override[unit] = limit
   end
+  if override.cost and not override.cost_since_ms then override.cost_since_ms = now end
   counters.changes(counter).override = cjson.encode(override)
 elseif counter.override then
   counters.changes(counter).override = false

@@ -127,7 +127,7 @@ async def steer(self: BaseRun[Any], lane: str = "main", *, new_context: bool = F
 
 
 async def pause(self: BaseRun[Any], lane: str = "main") -> None:
-    """Stop the run's clock until `resume`, or until each paused lane has begun a new turn."""
+    """Stop the run's clock until `resume`, or until each paused lane has begun a new turn or finished."""
     await self._change("pause", lane=lane)
 
 

@@ -118,8 +118,6 @@ async def finish(self: Chat) -> Verdict | None:
         if self._phase == "new":
             self._admission = await self._steps.admit(self._admission)
         self.verdict = await self._steps.finish(self._admission)
-        if not self.verdict and not self._finishes:  # the lane's pause would hold the run's clock for ever
-            await self._steps.resume(self._admission)
     self._phase = "answered"
     return self.verdict
 

@@ -80,11 +80,15 @@ _WRAPPING = r"""(?:
     ) \b
 )*+"""
 _BARE_ID = rf"{_WRAPPING} ({_UUID}|{_HEXADECIMAL}) {_WRAPPING} (?: \1 {_WRAPPING} )?"
-# A countdown is a poll that advances.
+# A countdown is a poll that advances. It may be in several pieces, as in "4 min 31 s".
+_OTHER_PIECE = rf"[0-9]+\x20?{_UNIT}"
 _BEFORE_A_COUNTDOWN = re.compile(
-    r"(?:\beta|remaining|\bleft|_left|timeleft)\W{1,6}(?:about )?\Z", re.IGNORECASE
+    rf"""(?: \beta | remaining | time.?left ) [\x20:="'\\~]{{1,6}}
+    (?: (?:in|about)\x20 )? (?: {_OTHER_PIECE},?\x20 )* \Z""",
+    re.VERBOSE | re.IGNORECASE,
 )
-_AFTER_A_COUNTDOWN = re.compile(r" (?:remaining|left|to go)\b", re.IGNORECASE)
+_AFTER_A_COUNTDOWN = re.compile(rf"(?:,? {_OTHER_PIECE}){{0,2}} (?:remaining|left|to go)\b", re.IGNORECASE)
+_LONGEST_LEAD = 48
 _COLOUR_END = re.compile(r"(\[[0-9;]{1,24})m")
 
 _MARK = "\0"
@@ -123,7 +127,7 @@ def _spans(kind: str, edges: str, length: int) -> Iterator[tuple[int, int]]:
     """Yield where the pieces of one kind are, in the text of this `length` whose edges these are."""
     for found in _compiled(kind).finditer(edges):
         start, end = found.span("noise")
-        if kind is _DURATION and _is_countdown(edges, start, end):
+        if kind in (_TIME, _DURATION) and _is_countdown(edges, start, end):
             continue
         if length <= 2 * EDGE or end <= EDGE + 1:
             yield start - 1, end - 1
@@ -132,7 +136,8 @@ def _spans(kind: str, edges: str, length: int) -> Iterator[tuple[int, int]]:
 
 
 def _is_countdown(text: str, start: int, end: int) -> bool:
-    return bool(_BEFORE_A_COUNTDOWN.search(text, start - 24, start) or _AFTER_A_COUNTDOWN.match(text, end))
+    is_announced = _BEFORE_A_COUNTDOWN.search(text, start - _LONGEST_LEAD, start)
+    return bool(is_announced or _AFTER_A_COUNTDOWN.match(text, end))
 
 
 @cache

@@ -19,6 +19,7 @@ NOISE = [
     "[«05/Jan/2027:09:00:10 +0000»] build-«20270105T090010Z».log",
     "Tue, 05 Jan 2027 «09:00:10» GMT, or «9:05 PM»",
     "«09:00:10»: started",
+    "2 tests remaining («0.42s»). No retries left. «1.2s», «0.3s» 5 items left",
     "beta «5s», ETA 3 min after «12s», retry in «30 seconds»",
     "«1.2s», «340 ms», «12µs», «1,200ms», «5 seconds»",
     "real\t«0m0.003s», for «1h 2m 3s», «2h30m» or «3h»",
@@ -39,6 +40,7 @@ NOISE = [
     '[{"text":"queued as «d23f0824-128b-4f33-8c5c-7fd0a6a3a450»","type":"text"}]',
 ]
 NOT_NOISE = [
+    "ETA 00:04:31, ETA in 5 min, ETA: 4 min, 31 sec; 5 minutes 3 seconds remaining; 4:31 left",
     "ETA 45 minutes, eta: 1h 2m 3s, 44 min remaining, 30 seconds left, 2 hours to go",
     """{"time_remaining": "45s", "timeLeft": "3 min"} Time left: about 5 minutes""",
     "the 1980s, early 2010s, the 80s, mid-90s, late 60s, 3 SEC filings, 5 MS",

@@ -49,6 +49,17 @@ def test_only_a_new_turn_in_the_paused_lane_resumes(guard):
     assert (run.snapshot().paused, story(run)) == (False, ["started", "paused", "resumed"])
 
 
+def test_a_lane_that_finishes_waits_no_longer(guard):
+    run = start(guard)
+    first, second = run.begin(lane="a"), run.begin(lane="b")
+    run.pause("a")
+    second.pause(text="Done.")
+    first.finish()
+    assert run.snapshot().paused
+    second.finish()
+    assert (run.snapshot().paused, story(run)) == (False, ["started", "paused", "paused", "resumed"])
+
+
 def test_the_clock_stands_until_every_paused_lane_has_begun_a_turn(guard):
     run = start(guard)
     run.pause("a")

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from guard import BudgetSpent, Guard, Policy, RunNotFound, SharedBudget, TurnBusy, Usage, admin, queues
+from guard._client.delivery.dispatcher import Dispatcher
 from tests.support.servers import wait_until
 from tests.support.turns import fresh, kinds, read, stopped, story
 
@@ -179,17 +180,33 @@ def test_unpriced_tokens_fail_a_run_under_a_shared_cost_limit(guard):
         lambda run, turn: (turn.charge(Usage(1)), turn.next([read()], usage=Usage(1, cost=0))),
         lambda run, turn: (turn.end([read()], usage=Usage(1)), run.begin()),
         lambda run, turn: (turn.end([read()], usage=Usage(1)), run.begin(reserve=Usage(1, cost=0.5))),
+        lambda run, turn: (run.charge(Usage(1), lane="other"), turn.next([read()])),
     ],
-    ids=["next", "charge", "begin", "reserve"],
+    ids=["next", "charge", "begin", "reserve", "another-lane"],
 )
 def test_an_override_of_the_cost_fails_unpriced_tokens_before_the_next_turn(guard, go_on):
     run = start(guard)
     turn = run.begin().next([fresh()], usage=Usage(1))
+    time.sleep(0.002)  # so that Redis's clock tells which came first
     guard.budget(NAME, "acme").set(max_cost=1)
     turn = turn.next([fresh()], usage=Usage(1, cost=0.25))  # what was unpriced before it is let be
     assert str(stopped(go_on, run, turn)) == "failed/unpriced"
     assert (run.snapshot().turns, run.events()[-1].kind) == (3, "terminated")
     start(guard, "other").begin(reserve=Usage(1, cost=0.75))  # so no hold is left
+
+
+def test_a_resend_does_not_slip_unpriced_tokens_past_an_override(url, monkeypatch):
+    evaluate = Dispatcher._evaluate
+
+    async def twice(*call):
+        await evaluate(*call)  # whose reply is lost
+        return await evaluate(*call)
+
+    with Guard.from_url(url) as guard:
+        turn = start(guard, "resent", name="resent").begin()
+        guard.budget("resent", "acme").set(max_cost=1)
+        monkeypatch.setattr(Dispatcher, "_evaluate", twice)
+        assert str(stopped(turn.next, [fresh()], usage=Usage(1))) == "failed/unpriced"
 
 
 def test_in_shadow_mode_a_budget_counts_and_never_refuses(guard):

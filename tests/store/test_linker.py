@@ -49,6 +49,7 @@ BODIES = [
     "return a, b",
     "return twice(a)",
     "return (twice(a))",
+    "return 1e-3 + 0x10 * .5, 2 ^ -a",
     "return twice(a) + 1, b",
     "if a == 1 then return end log.note('on') return b",
     "if a == 1 then return false elseif a == 2 then return twice(a) else log.note(b) end",
@@ -160,6 +161,14 @@ def test_an_error_in_an_inlined_function_names_that_function_s_line(server):
         ("local a = 1 return { a = a }", "m", r"lua/main\.lua:2: m must be followed"),
         ("local a, b = 1, 2 return { a = a }", "m.a", r"m\.lua:1: .* must define one local name"),
         ("local a = 1", "m.a", "returns nothing"),
+        ("local a = {}\nfor i = 1, 3 do a[i] = i end return { a = a }", "m.a", r"m\.lua:2: .* must define"),
+        ("local function a() end a() return { a = a }", "m.a", "must define one local name"),
+        ("local a = {} a.b = 1 return { a = a }", "m.a", "must define one local name"),
+        ("local a = false local function b() a = 5 end return { b = b }", "m.b", "a can't be assigned again"),
+        ("local a = 1 --[[ why ]] + 1 return { a = a }", "m.a", "no long brackets"),
+        ("local a = [==[x]==] return { a = a }", "m.a", "no long brackets"),
+        ("local a = 1; return { a = a }", "m.a", "no semicolons"),
+        ("local a = 1 return { a = a }", "require('m').a", "write `local NAME = require"),
     ],
 )
 def test_what_it_cannot_link_is_refused_with_its_place(module, use, message):

@@ -81,7 +81,7 @@ def _expand(call: _Call, done: Code) -> bool:
         return True
 
     count = bool(head) + head.count(",") if call.is_whole else 1
-    # A body is longer than any that is inlined in it, so its results are never hidden by theirs.
+    # The names must differ from those of the calls inlined in this body. Those bodies are all shorter.
     results = ", ".join(f"_result_{len(call.body)}_{number}" for number in range(count))
     steps = _without_returns(call.body, f"{results or 'local _'} =")
     if steps is None:

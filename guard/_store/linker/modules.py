@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable, Iterator
 
 from guard._store.linker.inlining import inlined
-from guard._store.linker.tokens import BLOCK_DEPTH, Code, Definition, file_tokens
+from guard._store.linker.tokens import BLOCK_DEPTH, OPERATORS, Code, Definition, file_tokens, starts_statement
 
 _REQUIRE = re.compile(r"""local (\w+) = require \( ['"]([\w.]+)['"] \)""")
 _EXPORTS = re.compile(r"return \{( \w+ = (?!true |false )[A-Za-z_]\w*(?: ,)?)+ \}")
+_ONLY_DEFINITIONS = "a module's statement must define one local name"
 
 type _Scope = dict[str, Definition | None]
 """The definitions by how a file names them, as `open` or `turns.open`. A module itself has none."""
@@ -33,6 +34,7 @@ class Library:
         """Return what a module gives, by what follows its name. One that returns data has only the key ""."""
         scope: _Scope = {}
         for statement in self._statements(f"lua/lib/{module.replace('.', '/')}.lua", scope):
+            _refuse_a_second_statement(statement)
             match words := [token.word for token in statement]:
                 case ["local", "function", name, *_]:
                     definition = scope[name] = Definition()  # first, as it may call itself
@@ -45,9 +47,7 @@ class Library:
                 case ["return", *_]:
                     return {"": Definition(_resolved(statement[1:], scope))}
                 case _:
-                    raise SyntaxError(
-                        f"{statement[0].origin}: a module's statement must define one local name"
-                    )
+                    raise SyntaxError(f"{statement[0].origin}: {_ONLY_DEFINITIONS}")
         raise SyntaxError(f"the module {module} returns nothing")
 
     def _statements(self, path: str, scope: _Scope) -> Iterator[Code]:
@@ -70,6 +70,16 @@ class Library:
                 yield statement
 
 
+def _refuse_a_second_statement(statement: Code) -> None:
+    """A definition is worked out when it is first used, and what stood after it would be too, or never."""
+    depth = 0
+    for position, (word, origin, _) in enumerate(statement):
+        is_name = word.isidentifier() and word not in OPERATORS
+        if position and not depth and is_name and starts_statement(statement, position):
+            raise SyntaxError(f"{origin}: {_ONLY_DEFINITIONS}")
+        depth += BLOCK_DEPTH.get(word, 0) + (word in ("(", "{", "[")) - (word in (")", "}", "]"))
+
+
 def _compiled(code: Code, scope: _Scope) -> Code:
     return inlined(_resolved(code, scope))
 
@@ -79,6 +89,10 @@ def _resolved(code: Code, scope: _Scope) -> Code:
     resolved, words, position = [], [*(token.word for token in code), ""], 0
     while position < len(code):
         token, name, following = code[position], words[position], words[position + 1]
+        if name == "require":
+            raise SyntaxError(f"{token.origin}: write `local NAME = require(...)`, outside any function")
+        if name in scope and following == "=" and starts_statement(code, position):
+            raise SyntaxError(f"{token.origin}: {name} can't be assigned again")
         position += 1
         if name in scope and following != "=":
             if following.startswith(".") and name + following in scope:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _TOKEN = re.compile(
-    r"""--.*
+    r"""--(?!\[=*\[).*
       | '(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*"
-      | [0-9][\w.]* | [.:]?\w+ | \.\.\.? | [=~<>]= | \S
+      | [0-9](?:[eE][-+]|[\w.])* | \[=*\[ | [.:]?\w+ | \.\.\.? | [=~<>]= | \S
     """,
     re.VERBOSE,
 )
@@ -46,7 +46,10 @@ def tokens(line: str, origin: str) -> Code:
 
 def file_tokens(text: str, path: str) -> Iterator[Token]:
     for number, line in enumerate(text.splitlines(), 1):
-        yield from tokens(line, f"{path}:{number}")
+        for token in tokens(line, f"{path}:{number}"):
+            if token.word.endswith(("[[", "=[")) or token.word == ";":
+                raise SyntaxError(f"{token.origin}: the linker reads no long brackets and no semicolons")
+            yield token
 
 
 def starts_statement(code: Code, position: int) -> bool:

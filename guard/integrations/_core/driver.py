@@ -18,7 +18,6 @@ from guard import (
     Reason,
     RunNotFound,
     RunStopped,
-    Verdict,
 )
 from guard._loop.admission import Admission, Bookmark, Charge
 from guard._loop.history import HistoryTail
@@ -64,14 +63,6 @@ class TurnDriver(GuardCaller, TurnSteps):
         if admission.must_take_over and admission.turn.guarded:
             await self._take_over(admission)
         return admission
-
-    async def finish(self, admission: Admission, answer: object = None) -> Verdict | None:
-        verdict = await super().finish(admission, answer)
-        # A lane that waited in its last turn begins no other, so its pause would hold the clock for ever.
-        if admission.is_restored and not verdict:
-            with suppress(GuardUnavailable):  # the answer has been accepted
-                await self.resume(admission)
-        return verdict
 
     async def charge_unadmitted(self, scope: Scope, last: Admission | None, *charges: Charge) -> None:
         """Charge what an invocation has spent before a turn that never came. It raises no guard's error."""

@@ -31,6 +31,11 @@ local function facts(entry)
   return entry:match('^[^ ]+ [^ ]+ (%d+) (%d+) ([^ ]+)')
 end
 
+-- An entry ends with its two links, and an order begins with its two.
+local function split_links(links)
+  return links:sub(1, LINK), links:sub(LINK + 2, BOTH_LINKS)
+end
+
 local function link_newer(ledger, digest, newer)
   local entry = read(ledger, digest)
   write(ledger, digest, entry:sub(1, -LINK - 1) .. newer)
@@ -49,7 +54,7 @@ local function unlink(ledger, digest, entry)
     ledger.oldest = newer
     return
   end
-  local older = entry:sub(-BOTH_LINKS, -LINK - 2)
+  local older = split_links(entry:sub(-BOTH_LINKS))
   link_newer(ledger, older, newer)
   if digest == ledger.newest then ledger.newest = older else link_older(ledger, newer, older) end
 end
@@ -85,8 +90,8 @@ local function open(run, infix)
   }
   local order = read(ledger, 'order')
   if order then
-    ledger.oldest, ledger.newest = order:sub(1, LINK), order:sub(LINK + 2, BOTH_LINKS)
-    ledger.size = order:sub(BOTH_LINKS + 1) + 0
+    local oldest, newest = split_links(order)
+    ledger.oldest, ledger.newest, ledger.size = oldest, newest, order:sub(BOTH_LINKS + 1) + 0
   end
   return ledger
 end

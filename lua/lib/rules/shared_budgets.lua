@@ -100,9 +100,12 @@ local function is_crowded_out(all, hold, now)
   end
 end
 
-local function limits_cost(all)
+-- Whether an override that limits the cost stood when the run last spent unpriced tokens.
+local function needs_price(all, question)
+  if question.shadow or not question.unpriced_at_ms then return false end
   for _, counter in ipairs(all) do
-    if counters.limit(counter, 'cost') then return true end
+    local since_ms = counter.override and counter.override.cost_since_ms
+    if since_ms and since_ms <= question.unpriced_at_ms then return true end
   end
 end
 
@@ -113,8 +116,8 @@ local function find_conflict(plan)
   end
 end
 
--- Answers whether a run may start, or a turn begin, with the `conflict`, the budget that is `spent`, that `unpriced`
--- tokens are refused, or how long to wait for other holds. If it may, the run is counted or the hold taken. In `shadow`
+-- Answers whether a run may start, or a turn begin, with the `conflict`, the budget that is `spent`, that a limit
+-- `needs_price`, or how long to wait for other holds. If it may, the run is counted or the hold taken. In `shadow`
 -- mode it always may, and so may a resend that finds its hold.
 -- A question that only `measures` is told the `room`.
 local function answer(plan, periods, question, call)
@@ -126,7 +129,7 @@ local function answer(plan, periods, question, call)
   if question.hold and shared_holds.is_live(plan[1], question.hold, call.now) then return {} end
   local spent = not question.shadow and find_spent(all, question)
   if spent then return { spent = spent } end
-  if question.unpriced and not question.shadow and limits_cost(all) then return { needs_price = true } end
+  if needs_price(all, question) then return { needs_price = true } end
   if question.hold then
     if is_crowded_out(all, question.hold, call.now) and not question.shadow then return { wait_ms = LOOK_AGAIN_MS } end
     post(plan, { hold = question.hold }, call)

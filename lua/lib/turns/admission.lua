@@ -54,7 +54,7 @@ local function begin_attempt(run, turn)
   if attempt.number == 1 then count_turn(run, turn) else notes.lease = nil end
   if run.state.paused_at_ms and (attempt.number == 1 or lane.waiting) then pauses.resume_lane(run) end
   if run.plan_text and run.state.paused_at_ms then waiting.release_others(run) end
-  if lane.waiting or lane.unpriced then lane.waiting, lane.unpriced = nil, nil end
+  if lane.waiting then lane.waiting = nil end
   budgets.warn(run)
   if attempt.number == 1 and run.lane.advice then notes.advice = advice.deliver(run) end
   note_if_last(run, turn, attempt)

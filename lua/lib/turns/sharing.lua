@@ -63,8 +63,8 @@ local function charge(run, charged)
   for i = 1, #plan do
     if plan[i].limits.cost then charged.needs_price = true end
   end
-  -- Only the counters know of an override, and they are asked before the lane's next turn.
-  if charged.unpriced then run.lane.unpriced = true end
+  -- Only the counters know of an override, and they are asked before each turn.
+  if charged.unpriced then run.state.unpriced_at_ms = run.now end
   post(run, {
     periods = periods,
     spend = {
@@ -114,7 +114,7 @@ end
 -- Asks whether a turn may begin, with a hold of its `reserve`, if it has one.
 local function ask_to_begin(run, reserve, hold_ms)
   local question = question_of_room(run, reserve, hold_ms)
-  if run.lane.unpriced then question.unpriced = true end
+  question.unpriced_at_ms = run.state.unpriced_at_ms or nil
   return ask(run, question, true)
 end
 
