@@ -7,7 +7,6 @@ the layers of streams, coroutines and timeouts in between are a large part of wh
 import asyncio
 import math
 from asyncio.trsock import TransportSocket
-from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
@@ -29,11 +28,10 @@ class AsyncLink:
         self._connection = connection
         self._protocol: _RedisProtocol | None = None
 
-    def exchange(self, packed: bytes, count: int, wait: float | None) -> Awaitable[list[Any]]:
+    async def exchange(self, packed: bytes, count: int, wait: float | None) -> list[Any]:
         """Send `count` packed commands, and return their replies, error replies included, within `wait`."""
-        return (self._protocol.exchange if self._protocol else self._through_redis_py)(packed, count, wait)
-
-    async def _through_redis_py(self, packed: bytes, count: int, wait: float | None) -> list[Any]:
+        if self._protocol:
+            return await self._protocol.exchange(packed, count, wait)
         async with asyncio.timeout(wait):
             await self._connection.send_packed_command(packed, False)
             replies = [await self._read_reply() for _ in range(count)]
