@@ -11,7 +11,7 @@ for server in redis-server=6.2 redis-server=7.0 redis-server=8 valkey-server; do
   [ -d "$folder" ] || micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "$server" >&2
   binary=$folder/bin/${server%=*}
   echo "== $("$binary" --version | cut -d' ' -f1-3)"
-  TURNGUARD_TEST_SERVER=$binary .venv/bin/python -m pytest -q -n auto --no-header -k "not fakeredis" \
-    tests/{rules,turns,store,client,shared} tests/redis/test_access.py | tail -n 5 || failed=1
+  TURNGUARD_TEST_SERVER=$binary .venv/bin/python -m pytest -q -rf --disable-warnings --tb=line -n auto --no-header -k "not fakeredis" \
+    tests/{rules,turns,store,client,shared} tests/redis/test_access.py | tail -n 20 || failed=1
 done
 exit $failed

@@ -40,6 +40,7 @@ class Clock:
         scratch = self.path.with_suffix(".new")
         scratch.write_text(f"{moment.timestamp() - time.time():+.6f}")
         scratch.replace(self.path)
+        time.sleep(0.005)  # Valkey goes on by its monotonic clock for a moment
 
     def now(self):
         return time.time() + float(self.path.read_text())
