@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import os
 from contextlib import ExitStack
 
 import fakeredis
@@ -14,6 +15,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a timeout or a failover, which leaves room for one more worker than cores."""
+    return os.process_cpu_count() + 1
 
 
 def pytest_collection_modifyitems(items):
