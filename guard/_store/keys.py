@@ -80,11 +80,14 @@ class KeySpace:
     def of(self, run_id: str) -> tuple[bytes, ...]:
         """Return a run's keys, in the order of `PARTS`."""
         tag = _escaped(run_id)
-        return tuple(f"{self.prefix}:{{{tag}}}:{part}".encode() for part in PARTS)
+        return tuple(self._run_key(tag, part) for part in PARTS)
 
     def state(self, run_id: str) -> bytes:
         """Return the first of a run's keys, which is all that a listing reads."""
-        return f"{self.prefix}:{{{_escaped(run_id)}}}:state".encode()
+        return self._run_key(_escaped(run_id), "state")
+
+    def _run_key(self, tag: str, part: str) -> bytes:
+        return f"{self.prefix}:{{{tag}}}:{part}".encode()
 
     def pattern(self, part: str, beginning: str = "") -> str:
         """Return a SCAN pattern for one key of every run whose id has this beginning."""

@@ -16,10 +16,7 @@ local INDEXED_FROM = 64
 local PADDING = '                              '
 
 local function read(ledger, name)
-  local field = ledger.prefix .. name
-  local changed = ledger.changes[field]
-  if changed == nil then return redis.call('HGET', keys.ledger, field) end
-  return changed
+  return writes.read(keys.ledger, ledger.prefix .. name)
 end
 
 local function write(ledger, name, value)
